@@ -1,0 +1,36 @@
+# Every target does its own set-up. docs/contributing.md says more.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+# A site test mostly waits for daemons, so more of them than cores run at once.
+JOBS ?= $(shell echo $$(( $$(nproc) * 3 )))
+SHELL_SCRIPTS := .ci/run $(shell grep -rlI '^\#!/bin/bash' container)
+
+.PHONY: test quick lint sites demo shell clean-sites
+
+test: lint sites
+	$(BIN)/pytest -n $(JOBS) --durations=10
+
+quick: lint
+	$(BIN)/pytest tests/unit
+
+lint: $(VENV)/.installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/shellcheck $(SHELL_SCRIPTS)
+
+sites:
+	container/run --suite trixie --build-only
+	container/run --suite forky --build-only
+
+shell:
+	@container/run
+
+clean-sites:
+	rm -rf --one-file-system $(addprefix $(or $(SITE_CACHE),/var/cache/blahp-py-site)/,trixie forky)
+
+$(VENV)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -qq --editable '.[dev]'
+	touch $@

@@ -1,0 +1,151 @@
+"""Runs each test under tests/site inside a site of its own, and reports it as if it had run here.
+
+The pytest that a developer starts only collects those tests. For each one, or each group that shares a boot, it starts
+a second pytest through `container/run`. That one runs the tests and writes down its reports for the first to replay.
+"""
+
+import json
+import os
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+CHECKOUT = Path(__file__).parents[2]
+SUITES = ("trixie", "forky")
+DEFAULT_SUITE = os.environ.get("SITE_SUITE", "trixie")
+EXCHANGE = Path("/run/pytest")
+INSIDE = "SITE_PARTS" in os.environ
+BOOT_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a test's markers ask for."""
+
+    parts: tuple[str, ...]
+    suite: str
+    shared: bool = False
+    timeout: int = 300
+
+
+NEEDS = pytest.StashKey[Needs]()
+# pytest-xdist adds a suffix to the node ids of a group.
+PLAIN_ID = pytest.StashKey[str]()
+GROUP = pytest.StashKey[str]()
+REPORTS = pytest.StashKey[list]()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--site-exchange", type=Path, help="internal: the folder shared with the pytest outside the site")
+
+
+def pytest_configure(config):
+    config.addinivalue_line(
+        "markers", "site(*parts, shared=False, timeout=300): the parts to start; shared tests of a file use one boot"
+    )
+    config.addinivalue_line("markers", "both_suites: run on the old and on the new HTCondor and Slurm")
+    if exchange := config.getoption("site_exchange"):
+        config.pluginmanager.register(Inside(config, exchange))
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("both_suites"):
+        metafunc.parametrize("suite", SUITES, indirect=True)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if item.path.is_relative_to(CHECKOUT / "tests/site"):
+            needs = item.stash[NEEDS] = _needs(item)
+            item.stash[PLAIN_ID] = item.stash[GROUP] = item.nodeid
+            if needs.shared:
+                item.stash[GROUP] = "-".join([item.path.stem, needs.suite, *needs.parts])
+                if config.pluginmanager.hasplugin("xdist"):
+                    item.add_marker(pytest.mark.xdist_group(item.stash[GROUP]))
+
+
+def _needs(item):
+    marker = item.get_closest_marker("site", pytest.mark.site("slurm").mark)
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    return Needs(tuple(sorted(marker.args)), parameters.get("suite", DEFAULT_SUITE), **marker.kwargs)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_protocol(item):
+    if INSIDE or NEEDS not in item.stash:
+        return None
+    # Fixtures of earlier tests that ran in this process expect their teardown before an unrelated test.
+    item.session._setupstate.teardown_exact(None)
+    item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+    if REPORTS not in item.stash:
+        _run_in_site(_group(item))
+    for report in item.stash[REPORTS]:
+        item.ihook.pytest_runtest_logreport(report=report)
+    item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+    return True
+
+
+def _group(item):
+    key = item.path, item.stash[GROUP]
+    return [other for other in item.session.items if (other.path, other.stash.get(GROUP, None)) == key]
+
+
+def _run_in_site(items):
+    with tempfile.TemporaryDirectory() as folder:
+        wanted, written = Path(folder, "wanted.json"), Path(folder, "reports.jsonl")
+        wanted.write_text(json.dumps([item.stash[PLAIN_ID] for item in items]))
+        written.touch()
+        output = _start_inner_pytest(items, folder)
+        reports = [json.loads(line) for line in written.read_text().splitlines()]
+    for item in items:
+        item.stash[REPORTS] = _reports_of(item, reports, output)
+
+
+def _start_inner_pytest(items, folder):
+    config, suite = items[0].config, items[0].stash[NEEDS].suite
+    site = [CHECKOUT / "container/run", "--suite", suite, "--start", "", "--bind", f"{folder}:{EXCHANGE}"]
+    # Plugins are left out because each costs every test its import. `addopts` names an option of one of them.
+    inner = ["env", "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1", "python", "-m", "pytest", "-p", "no:cacheprovider"]
+    options = ["-o", "addopts=--import-mode=importlib", f"--site-exchange={EXCHANGE}"]
+    options += [f"--tb={config.getoption('tbstyle')}", f"--verbosity={config.getoption('verbose')}"]
+    subprocess.run([*site, "--build-only"], check=True)
+    limit = BOOT_SECONDS + sum(item.stash[NEEDS].timeout for item in items)
+    command = ["timeout", "--foreground", "-sKILL", str(limit), *site, "--", *inner, *options]
+    done = subprocess.run(
+        [*command, items[0].path.relative_to(CHECKOUT)],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        errors="replace",
+    )
+    return f"The site ended with status {done.returncode} before this test did. Its output:\n{done.stdout}"
+
+
+def _reports_of(item, reports, output):
+    own = [{**data, "nodeid": item.nodeid} for data in reports if data["nodeid"] == item.stash[PLAIN_ID]]
+    if not any(data["when"] == "teardown" for data in own):
+        return [pytest.TestReport(item.nodeid, item.location, {}, "failed", output, "call")]
+    for data in own:
+        if isinstance(data["longrepr"], list):  # A skip's place and reason: JSON has no tuples.
+            data["longrepr"] = tuple(data["longrepr"])
+    return [item.config.hook.pytest_report_from_serializable(config=item.config, data=data) for data in own]
+
+
+class Inside:
+    """The plugin of the pytest in the site: it runs the tests that were asked for, and hands their reports out."""
+
+    def __init__(self, config, exchange):
+        self._config, self._exchange = config, exchange
+
+    def pytest_collection_modifyitems(self, items):
+        wanted = set(json.loads((self._exchange / "wanted.json").read_text()))
+        items[:] = [item for item in items if item.nodeid in wanted]
+
+    def pytest_runtest_logreport(self, report):
+        data = self._config.hook.pytest_report_to_serializable(config=self._config, report=report)
+        with (self._exchange / "reports.jsonl").open("a") as reports:
+            print(json.dumps(data, default=str), file=reports)

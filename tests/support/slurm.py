@@ -1,0 +1,80 @@
+"""Slurm as its admin and the cluster's owners see it. A `job` is a Slurm id, or a GAHP's id for one."""
+
+import re
+from pathlib import Path
+
+from tests.support import site
+
+CONFIG = Path("/etc/slurm/slurm.conf")
+LIVE_STATES = ("PENDING", "CONFIGURING", "RUNNING", "SUSPENDED", "COMPLETING")
+
+
+def job_id(job):
+    """The number in an id such as slurm/20260101/42@beta."""
+    return str(job).rpartition("/")[2].partition("@")[0]
+
+
+def _selection(job):
+    cluster = str(job).partition("@")[2]
+    return ["-j", job_id(job), *(["-M", cluster] if cluster else [])]
+
+
+def field(job, name):
+    """One column of `squeue --Format`, such as "State" or "NodeList"; "" once the controller has forgotten the job."""
+    done = site.run("squeue", "-ah", "-t", "all", *_selection(job), "-O", f"{name}:4000", check=False)
+    assert done.returncode == 0 or "Invalid job id" in done.stderr, done.stderr
+    return re.sub(r"\ACLUSTER: .*\n", "", done.stdout).strip()
+
+
+def jobs(states="all", user="pilot"):
+    """The ids of a user's jobs that the controller knows."""
+    return site.run("squeue", "-ah", "-u", user, "-t", states, "-S", "i", "-o", "%i").stdout.split()
+
+
+def script(job):
+    return site.run("scontrol", "write", "batch_script", job_id(job), "-").stdout
+
+
+def await_state(job, *states, seconds=90):
+    site.wait(lambda: field(job, "State") in states, f"Slurm job {job} to be {' or '.join(states)}", seconds)
+
+
+def await_end(job, seconds=120):
+    site.wait(lambda: field(job, "State") not in LIVE_STATES, f"the end of Slurm job {job}", seconds)
+
+
+def accounting(job, *columns):
+    """Waits until accounting has the job's end, and returns `sacct`'s columns as a dict. Needs the part "dbd"."""
+
+    def ended():
+        lines = site.run("sacct", "-nP", *_selection(job), "-o", ",".join(("End", *columns))).stdout.splitlines()
+        rows = [line.split("|") for line in lines]
+        # The job's CPU times are sums over its steps, so those must have ended too.
+        return rows and all(row[0] != "Unknown" for row in rows) and dict(zip(columns, rows[0][1:], strict=True))
+
+    return site.wait(ended, f"the end of job {job} in accounting")
+
+
+def seconds(duration):
+    """A time of Slurm's, [[days-]hours:]minutes:seconds[.fraction], as a number."""
+    parts = reversed(re.split("[-:]", duration))
+    return sum(float(part) * unit for part, unit in zip(parts, (1, 60, 3600, 86400), strict=False))
+
+
+def sbatch(command, *options, user="hpc"):
+    """Submits a shell command, by default as an owner to the owners' partition, and returns the job's id."""
+    done = site.run("sbatch", "--parsable", "-o", "/dev/null", *options, "--wrap", command, user=user)
+    return done.stdout.strip().replace(";", "@")
+
+
+def claim_nodes(*nodes, seconds=600):
+    """Submits an owner's job that takes the nodes named, or all four, and so preempts the pilots there."""
+    return sbatch(f"sleep {seconds}", "--exclusive", *(["-w", ",".join(nodes)] if nodes else ["-N4"]))
+
+
+def configure(*lines, without=None):
+    """Adds lines to slurm.conf, after dropping those that match the pattern `without`, and restarts the daemons."""
+    kept = [line for line in CONFIG.read_text().splitlines() if not (without and re.search(without, line))]
+    CONFIG.write_text("\n".join([*kept, *lines, ""]))
+    site.stop("slurmctld", *(f"slurmd-n{number}" for number in range(1, 5)))
+    site.start("slurm")
