@@ -33,6 +33,7 @@ def test_two_clusters_account_for_jobs_across_restarts(suite):
 
 
 @pytest.mark.both_suites
+@pytest.mark.site("slurm", "dbd")
 def test_stock_blahpd_is_there_to_compare_with():
     slurm.configure("JobRequeue=0")
     ad = ads.job_ad("cat input; exit 3", files={"input": "text\n"}, TransferInput="input")
