@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # A site test mostly waits for daemons, so more of them than cores run at once.
 JOBS ?= $(shell echo $$(( $$(nproc) * 3 )))
-SHELL_SCRIPTS := .ci/run $(shell grep -rlI '^\#!/bin/bash' container)
+SHELL_SCRIPTS := .ci/run $(shell grep -rlI '^\#!/bin/bash' container job_router)
 
 .PHONY: test quick lint sites demo shell clean-sites
 
