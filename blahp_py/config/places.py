@@ -1,0 +1,52 @@
+"""Where a site and a user keep their files."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+SITE_SCRIPT = "slurm_local_submit_attributes.sh"
+
+
+@dataclass(frozen=True)
+class Places:
+    """In each tuple, a later path beats an earlier one."""
+
+    own_folders: tuple[Path, ...]
+    blah_configs: tuple[Path, ...]
+    site_scripts: tuple[Path, ...]
+
+    @classmethod
+    def of_this_user(cls) -> "Places":
+        home, remote = Path.home(), os.environ.get("BLAHPD_LOCATION")
+        blah_config = Path(os.environ.get("BLAHPD_CONFIG_LOCATION") or f"{remote or ''}/etc/blah.config")
+        script_folders = ["/etc/blahp", *([f"{remote}/etc/blahp"] if remote else []), f"{home}/.blah"]
+        return cls(
+            own_folders=(Path("/etc/blahp-py"), home / ".config/blahp-py"),
+            blah_configs=(blah_config, home / ".blah/user.config"),
+            site_scripts=tuple(Path(folder, SITE_SCRIPT) for folder in script_folders),
+        )
+
+    def toml_files(self) -> list[Path]:
+        return [path for folder in self.own_folders for path in _files_in(folder / "config.d", ".toml")]
+
+    def template_files(self) -> list[Path]:
+        return [path for folder in self.own_folders for path in _files_in(folder / "templates", ".j2")]
+
+    def blah_config_files(self) -> list[Path]:
+        return [
+            path
+            for config in self.blah_configs
+            for path in (config, *_files_in(Path(f"{config}.d"), ""))
+            if os.access(path, os.R_OK)
+        ]
+
+    def site_script(self) -> Path | None:
+        return next((path for path in reversed(self.site_scripts) if os.access(path, os.R_OK)), None)
+
+
+def _files_in(folder: Path, suffix: str) -> list[Path]:
+    try:
+        names = os.listdir(folder)
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    return [folder / name for name in sorted(names) if name.lower().endswith(suffix) and not name.startswith(".")]

@@ -1,0 +1,30 @@
+"""Every setting, with its default. A field's type is what its TOML value must be."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Settings:
+    on_preemption: Literal["report", "requeue", "hold"] = "report"
+    one_task_per_core: bool = False
+    staging_dir: str = ""
+
+    # These keep blahpd's names, and blah.config can set them too.
+    slurm_binpath: str = ""
+    blah_debug_save_submit_info: str = ""
+    blah_job_env_confs: tuple[str, ...] = ()
+    blah_run_in_workdir: bool = False
+    blah_wn_temporary_home_dir: str = ""
+    blah_merge_paths: bool = True
+    blah_job_wrapper: str = ""
+    blah_shared_directories: tuple[str, ...] = ("/",)
+    blah_pass_submit_attributes: tuple[str, ...] = ()
+    blah_pass_all_submit_attributes: bool = False
+    blahpd_accounting_info_log: str = ""
+    blah_accounting_log_umask: str = "0007"
+
+    @property
+    def runs_in_iwd(self) -> bool:
+        """As in blahpd, only where the nodes see every folder."""
+        return self.blah_run_in_workdir and self.blah_shared_directories == ("/",)

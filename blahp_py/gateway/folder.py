@@ -1,0 +1,123 @@
+"""An attempt's folder, where the gateway and the batch script meet. Every call blocks, and on NFS can hang."""
+
+import contextlib
+import errno
+import os
+import shutil
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+from blahp_py.gateway.exit_record import ExitRecord, parse_exit_record
+from blahp_py.ledger.records import Attempt
+from blahp_py.translate.placement import Placement, Tag, job_folder
+
+MAX_RECORD_SIZE = 1 << 20
+
+
+class Phase(IntEnum):
+    WAITING = 0
+    STARTED = 1
+    ENDED = 2
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    exists: bool = False
+    claimed_by: str = ""
+    """The id of the Slurm job that ran the payload."""
+    record: ExitRecord = field(default_factory=ExitRecord)
+    is_complete: bool = False
+    """The script got to its last line, with room on the disk."""
+
+
+def placement_of(attempt: Attempt) -> Placement:
+    tag = Tag.parse(attempt.tag)
+    assert tag, "a foreign job has no folder"
+    return Placement(tag, attempt.workdir)
+
+
+def create(placement: Placement) -> None:
+    with contextlib.suppress(FileExistsError):
+        os.mkdir(os.path.dirname(placement.folder), 0o700)
+    os.mkdir(placement.folder, 0o700)
+
+
+def attempts_in(workdir: str, condor_id: str, key: str) -> list[Tag]:
+    """The attempts of one job that still have a folder."""
+    names = _names_in(job_folder(workdir, key)) or []
+    return [tag for name in names if (tag := Tag.parse(str(Tag(condor_id, key, name))))]
+
+
+def phase(placement: Placement) -> Phase:
+    names = _names_in(placement.folder) or []
+    return Phase.ENDED if "ended" in names else Phase.STARTED if names else Phase.WAITING
+
+
+def read_evidence(placement: Placement) -> Evidence:
+    names = _names_in(placement.folder)
+    if names is None:
+        return Evidence()
+    record = parse_exit_record(_tail(os.path.join(placement.folder, "record")) if "record" in names else "")
+    has_end_mark = "ended" in names and _tail(os.path.join(placement.folder, "ended")) != ""
+    return Evidence(True, claimant(placement), record, has_end_mark and record.ended is not None)
+
+
+def claimant(placement: Placement) -> str:
+    try:
+        slurm_id = os.readlink(os.path.join(placement.folder, "claim"))
+    except OSError:
+        return ""
+    return slurm_id if slurm_id.isascii() and slurm_id.isdigit() else ""
+
+
+def withdraw(placement: Placement) -> bool:
+    """Whether the payload has not run and now never can.
+
+    The script's claim is a link in the folder, so either that or this rmdir fails. NFS decides both on the server.
+    """
+    try:
+        os.rmdir(placement.folder)
+    except OSError as error:
+        if error.errno in (errno.ENOTEMPTY, errno.EEXIST):
+            return False
+        if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG):
+            raise
+    return True
+
+
+def remove(placement: Placement) -> None:
+    for tree in placement.folder, placement.sandbox:
+        _remove_tree(tree)
+    with contextlib.suppress(OSError):
+        os.unlink(placement.plan)
+    with contextlib.suppress(OSError):
+        os.rmdir(os.path.dirname(placement.folder))
+
+
+def _remove_tree(path: str) -> None:
+    shutil.rmtree(path, ignore_errors=True)
+    if os.path.isdir(path):
+        # A payload that was killed can leave folders that it made read-only.
+        for parent, folders, _ in os.walk(path):
+            for folder in (os.path.join(parent, name) for name in folders):
+                with contextlib.suppress(OSError):
+                    if not os.path.islink(folder):
+                        os.chmod(folder, 0o700)
+        shutil.rmtree(path, ignore_errors=True)
+
+
+def _names_in(folder: str) -> list[str] | None:
+    # Opening the folder makes an NFS client ask the server. Looking one name up can be answered from its cache.
+    try:
+        return os.listdir(folder)
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return None
+
+
+def _tail(path: str) -> str:
+    try:
+        with open(path, "rb") as file:
+            file.seek(max(0, os.fstat(file.fileno()).st_size - MAX_RECORD_SIZE))
+            return os.fsdecode(file.read(MAX_RECORD_SIZE))
+    except (FileNotFoundError, IsADirectoryError, PermissionError):
+        return ""

@@ -1,0 +1,148 @@
+"""The gateway as the protocol sees it: one method a request."""
+
+import asyncio
+import time
+
+from blahp_py.config.places import Places
+from blahp_py.errors import GatewayError
+from blahp_py.gateway import folder, sandbox, status
+from blahp_py.gateway.cancellation import Canceller
+from blahp_py.gateway.janitor import Janitor
+from blahp_py.gateway.matching import listed_job
+from blahp_py.gateway.poller import MIN_GAP, Pollers
+from blahp_py.gateway.recovery import Recovery
+from blahp_py.gateway.registry import Registry
+from blahp_py.gateway.services import Services
+from blahp_py.gateway.settlement import Settler
+from blahp_py.gateway.site import Site
+from blahp_py.gateway.status import JobStatus, StatusAd
+from blahp_py.gateway.submission import Submitter
+from blahp_py.gateway.tracking import Tracker, live_state
+from blahp_py.ledger.location import ledger_folder
+from blahp_py.ledger.locks import Locks
+from blahp_py.ledger.records import Attempt, End, Outcome, State
+from blahp_py.slurm.commands import Commands
+from blahp_py.slurm.interface import Slurm, SlurmError, SlurmJob
+from blahp_py.text import excerpt
+from blahp_py.workers import spawn, wait_up_to
+
+START_PATIENCE = 25
+FIRST_ROUND_PATIENCE = 15
+DELIVERY_PATIENCE = 0.5
+PROXY_PATIENCE = 30
+STOP_SECONDS = 4
+
+
+class Gateway:
+    def __init__(self, slurm: Slurm | None = None) -> None:
+        self._began = time.time()
+        self._site = site = Site(Places.of_this_user())
+        self._slurm = slurm or Commands(lambda: site.config)
+        self._pollers = Pollers(self._slurm, lambda poller: self._janitor.on_listing(poller))
+        self._registry = Registry(ledger_folder)
+        self._services = services = Services(site, self._slurm, self._pollers, self._registry, Locks(ledger_folder))
+        self._tracker, self._settler, self._canceller = Tracker(services), Settler(services), Canceller(services)
+        recovery = Recovery(services)
+        self._submitter = Submitter(services, recovery, self._settler)
+        self._janitor: Janitor = Janitor(services, self._tracker, self._settler, self._canceller, recovery)
+        self._started = spawn(self._start())
+
+    async def stop(self) -> None:
+        await wait_up_to(STOP_SECONDS, spawn(self._janitor.finish()))
+        await self._registry.ledger.flush(1)
+
+    async def ping(self, batch_system: str) -> None:
+        """Another batch system passes, so that its jobs go on to be refused with a reason and do not wait for ever."""
+        await self._started
+        # A gridmanager with only removed jobs exits right after its first ping, so orphans are seen to first.
+        await wait_up_to(FIRST_ROUND_PATIENCE, self._first_round)
+        try:
+            if batch_system.lower() == "slurm":
+                await self._pollers[""].listing_since(time.monotonic() - MIN_GAP)
+        except SlurmError as error:
+            self._janitor.orphans.restart_grace()
+            raise GatewayError(f"Slurm does not answer: {error}") from None
+
+    async def submit(self, ad_text: str) -> str:
+        await self._started
+        return (await self._submitter.submit(ad_text)).job_id or ""
+
+    async def note_delivery(self, job_ids: list[str]) -> None:
+        """Called before the gridmanager is given these ids. Brief, because an immediate reply waits for it."""
+        for job_id in job_ids:
+            if attempt := self._registry.in_memory(job_id):
+                attempt.delivered_at = attempt.delivered_at or time.time()
+                self._registry.ledger.save(attempt)
+        await self._registry.ledger.flush(DELIVERY_PATIENCE)
+
+    async def status(self, job_id: str) -> StatusAd:
+        attempt = await self._named(job_id)
+        if attempt.outcome or await self._tracker.refresh(attempt):
+            await self._settler.settle(attempt)
+        if attempt.outcome:
+            return await self._final_ad(attempt, attempt.outcome)
+        if attempt.state is State.RUNNING and attempt.reported_running_at is None and not attempt.is_foreign:
+            attempt.reported_running_at = time.time()
+            self._registry.ledger.save(attempt)
+            await self._registry.ledger.flush()
+        return status.live_ad(attempt)
+
+    async def cancel(self, job_id: str) -> None:
+        await self._canceller.cancel(await self._named(job_id), End.REMOVED)
+
+    async def hold(self, job_id: str) -> None:
+        """Slurm can hold only a pending job, so a running one goes back to the queue, as under blahpd."""
+        attempt, job = await self._live_job(job_id)
+        if live_state(job, attempt.state) is State.RUNNING:
+            await self._slurm.requeue(attempt.cluster, job.id, held=True)
+        else:
+            await self._slurm.hold(attempt.cluster, job.id)
+        attempt.changed_at = time.monotonic()
+
+    async def resume(self, job_id: str) -> None:
+        attempt, job = await self._live_job(job_id)
+        await self._slurm.release(attempt.cluster, job.id)
+        attempt.changed_at = time.monotonic()
+
+    async def refresh_proxy(self, job_id: str, path: str) -> None:
+        attempt = await self._named(job_id)
+        if attempt.is_foreign:
+            await self._tracker.refresh(attempt)
+        # A job of blahpd's reads its proxy in place.
+        if not (attempt.is_foreign or attempt.outcome):
+            try:
+                async with asyncio.timeout(PROXY_PATIENCE):
+                    await self._services.files.run(sandbox.refresh_proxy, folder.placement_of(attempt), path)
+            except (OSError, ValueError, TypeError) as error:
+                cause = getattr(error, "strerror", None) or repr(error)
+                raise GatewayError(
+                    f"The proxy {excerpt(path, 300)} could not be passed on: {cause}. Renew it, then release the job."
+                ) from None
+
+    async def _start(self) -> None:
+        await wait_up_to(START_PATIENCE, self._services.files.run(self._site.refresh))
+        self._first_round = self._janitor.start()
+
+    async def _named(self, job_id: str) -> Attempt:
+        await self._started
+        return await self._registry.named(job_id)
+
+    async def _live_job(self, job_id: str) -> tuple[Attempt, SlurmJob]:
+        attempt = await self._named(job_id)
+        listing = await self._pollers[attempt.cluster].listing_since(time.monotonic())
+        job = listed_job(attempt, listing)
+        if job is None or job.has_ended:
+            raise GatewayError(f"Slurm job {attempt.slurm_id} has already ended.")
+        return attempt, job
+
+    async def _final_ad(self, attempt: Attempt, outcome: Outcome) -> StatusAd:
+        ad = status.final_ad(attempt, outcome, holds_preempted=self._site.config.settings.on_preemption == "hold")
+        # HTCondor's wall time is that of all of a job's runs, and what is reported replaces it.
+        others = [] if attempt.is_foreign else await self._registry.with_job_key(attempt.job_key)
+        earlier = [each.outcome for each in others if each.created_at < attempt.created_at]
+        seconds = float(sum(each.wall_seconds for each in (outcome, *earlier) if each))
+        if ad["JobStatus"] == JobStatus.COMPLETED:
+            ad["RemoteWallClockTime"] = status.wall_clock(attempt, seconds, self._began, time.time())
+        elif ad["JobStatus"] == JobStatus.HELD and seconds:
+            ad["RemoteWallClockTime"] = seconds
+        return ad

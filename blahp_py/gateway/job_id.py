@@ -1,0 +1,30 @@
+"""The ids that HTCondor holds. They have blahpd's form, so that a site can switch either way with jobs in flight."""
+
+import contextlib
+import re
+from datetime import date
+from typing import NamedTuple
+
+from blahp_py.errors import BadRequest
+from blahp_py.text import excerpt
+from blahp_py.translate.request import CLUSTER_NAME, require_slurm
+
+_FORM = re.compile(rf"/?([a-z]+)/(2[0-9]{{7}})/([1-9][0-9]{{0,8}})(?:@({CLUSTER_NAME}))?", re.ASCII | re.IGNORECASE)
+
+
+class JobId(NamedTuple):
+    day: date
+    slurm_id: str
+    cluster: str
+
+    @classmethod
+    def parse(cls, text: str) -> "JobId":
+        if system := re.match(r"/?([a-z]+)/[0-9]{8}", text):
+            require_slurm(system[1])
+        if match := _FORM.fullmatch(text):
+            with contextlib.suppress(ValueError):
+                return cls(date.fromisoformat(match[2]), match[3], (match[4] or "").lower())
+        raise BadRequest(f"Malformed job id {excerpt(text)}: it must be slurm/YYYYMMDD/NUMBER, or that with @cluster.")
+
+    def __str__(self) -> str:
+        return f"slurm/{self.day:%Y%m%d}/{self.slurm_id}" + (f"@{self.cluster}" if self.cluster else "")

@@ -1,0 +1,161 @@
+"""The attempts that this GAHP has in memory, over the ledger. Memory suffices while the ledger is out of order."""
+
+import contextlib
+import time
+from collections import deque
+from collections.abc import Callable
+from pathlib import Path
+
+from blahp_py.gateway.job_id import JobId
+from blahp_py.ledger.ledger import Ledger, LedgerUnavailable
+from blahp_py.ledger.records import Attempt, Outcome, State
+from blahp_py.ledger.schema import OBSERVED, WRITTEN_ONCE
+from blahp_py.slurm.interface import SlurmJob
+from blahp_py.translate.placement import Tag
+
+RECENTLY_CLOSED = 5000
+"""So many closed attempts stay in memory, where the request for their final status finds them."""
+
+
+class Registry:
+    def __init__(self, find_folder: Callable[[], Path]) -> None:
+        self.ledger = Ledger(find_folder, on_new_file=self._save_all)
+        self._by_tag: dict[str, Attempt] = {}
+        self._by_job_id: dict[str, Attempt] = {}
+        self._closed: deque[Attempt] = deque()
+
+    def all(self) -> list[Attempt]:
+        return list(self._by_tag.values())
+
+    def with_tag(self, tag: str) -> Attempt | None:
+        return self._by_tag.get(tag)
+
+    def in_memory(self, job_id: str) -> Attempt | None:
+        return self._by_job_id.get(job_id)
+
+    async def with_job_id(self, job_id: str) -> Attempt | None:
+        if job_id not in self._by_job_id:
+            with contextlib.suppress(LedgerUnavailable):
+                for stored in await self.ledger.with_job_id(job_id):
+                    self.merge(stored)
+        return self._by_job_id.get(job_id)
+
+    async def with_job_key(self, job_key: str) -> list[Attempt]:
+        try:
+            return [self.merge(stored) for stored in await self.ledger.with_job_key(job_key)]
+        except LedgerUnavailable:
+            return []
+
+    async def named(self, text: str) -> Attempt:
+        """The attempt that a request names. An id that nobody here gave out is taken for one of blahpd's."""
+        attempt = self._by_job_id.get(text)
+        if attempt is None:
+            job_id = JobId.parse(text)
+            attempt = await self.with_job_id(str(job_id)) or self.merge(_foreign(job_id))
+        if attempt.named_at is None:
+            attempt.named_at = time.time()
+            self.ledger.save(attempt)
+        return attempt
+
+    async def reload(self, attempt: Attempt) -> bool:
+        """Takes in what another GAHP has written of the attempt. False if the ledger cannot be read."""
+        try:
+            found = await (self.ledger.with_job_id if attempt.is_foreign else self._stored)(attempt.tag)
+        except LedgerUnavailable:
+            return False
+        for stored in found:
+            self.merge(stored)
+        return True
+
+    async def load_open(self) -> None:
+        """Reads the attempts that earlier GAHPs left open, a page at a time, so that requests go on meanwhile."""
+        last = ""
+        while page := await self.ledger.open_after(last):
+            for stored in page:
+                self.merge(stored)
+            last = page[-1].tag
+
+    def merge(self, stored: Attempt) -> Attempt:
+        """The one copy of the attempt in memory, with the facts that `stored` adds."""
+        known = self._by_tag.get(stored.tag)
+        if known is None and (placeholder := self._by_tag.get(stored.job_id or "")) and not placeholder.outcome:
+            known = self._rename(placeholder, stored.tag, stored.job_key, stored.workdir)
+        if known is None:
+            known = self._by_tag[stored.tag] = stored
+            if stored.closed_at:
+                self._retire(stored)
+        else:
+            _take_facts(known, stored)
+        self._index(known)
+        return known
+
+    def recognise(self, attempt: Attempt, job: SlurmJob) -> None:
+        """A job taken for blahpd's may have our tag: then the ledger lost it, and Slurm says where it lives."""
+        if attempt.is_foreign and (tag := Tag.parse(job.name)):
+            if twin := self._by_tag.get(job.name):
+                _take_facts(attempt, twin)
+            self._rename(attempt, job.name, tag.key, job.workdir)
+            # Whether HTCondor has been told that it runs is lost as well, so assume that it may have been.
+            attempt.created_at, attempt.reported_running_at = job.submitted_at, job.submitted_at
+            self.ledger.save(attempt, "recovered")
+
+    def assign(self, attempt: Attempt, job_id: JobId) -> None:
+        attempt.job_id = str(job_id)
+        self._index(attempt)
+
+    def end(self, attempt: Attempt, outcome: Outcome) -> None:
+        if attempt.outcome is None:
+            attempt.state, attempt.outcome = State.ENDED, outcome
+            self.ledger.save(attempt, "ended", outcome.reason)
+
+    def close(self, attempt: Attempt) -> None:
+        if attempt.closed_at is None:
+            attempt.closed_at = time.time()
+            self.ledger.save(attempt)
+        self._retire(attempt)
+
+    async def _stored(self, tag: str) -> list[Attempt]:
+        return await self.ledger.with_tags([tag])
+
+    def _index(self, attempt: Attempt) -> None:
+        if attempt.job_id:
+            other = self._by_job_id.get(attempt.job_id)
+            if other is None or other.is_foreign or other.tag == attempt.tag:
+                self._by_job_id[attempt.job_id] = attempt
+
+    def _rename(self, attempt: Attempt, tag: str, job_key: str, workdir: str) -> Attempt:
+        self.ledger.forget(attempt.tag)
+        del self._by_tag[attempt.tag]
+        attempt.tag, attempt.job_key, attempt.workdir = tag, job_key, workdir
+        self._by_tag[tag] = attempt
+        return attempt
+
+    def _retire(self, attempt: Attempt) -> None:
+        self._closed.append(attempt)
+        if len(self._closed) > RECENTLY_CLOSED:
+            oldest = self._closed.popleft()
+            self._by_tag.pop(oldest.tag, None)
+            if self._by_job_id.get(oldest.job_id or "") is oldest:
+                del self._by_job_id[oldest.job_id or ""]
+
+    def _save_all(self) -> None:
+        for attempt in self._by_tag.values():
+            self.ledger.save(attempt, "recovered")
+
+
+def _foreign(job_id: JobId) -> Attempt:
+    text, now = str(job_id), time.time()
+    return Attempt(text, now, cluster=job_id.cluster, slurm_id=job_id.slurm_id, job_id=text, named_at=now)
+
+
+def _take_facts(known: Attempt, stored: Attempt) -> None:
+    if known.slurm_id is None and stored.slurm_id:
+        known.slurm_id, known.cluster, known.known_since = stored.slurm_id, stored.cluster, time.monotonic()
+    known.session = max(known.session, stored.session)
+    known.created_at = min(known.created_at, stored.created_at)
+    for name in WRITTEN_ONCE:
+        if getattr(known, name) is None and name != "closed_at":
+            setattr(known, name, getattr(stored, name))
+    if (stored.outcome and not known.outcome) or known.state in (State.UNKNOWN, State.SUBMITTING):
+        for name in (*OBSERVED, "outcome"):
+            setattr(known, name, getattr(stored, name))

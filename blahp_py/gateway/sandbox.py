@@ -1,0 +1,135 @@
+"""The file transfers that fall to the gateway and not to the batch script. Every call blocks."""
+
+import contextlib
+import json
+import os
+import secrets
+import shutil
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from blahp_py.errors import GatewayError
+from blahp_py.text import excerpt
+from blahp_py.translate.placement import Placement
+from blahp_py.translate.translator import Translation
+
+PLAN_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Kept beside the attempt's folder, so that it outlives the GAHP and the ledger."""
+
+    version: int = PLAN_VERSION
+    proxy: str | None = None
+    proxy_is_copy: bool = False
+    deliveries: list[list[str]] = field(default_factory=list)
+    run_folder: str = ""
+    outputs: list[list[str]] = field(default_factory=list)
+    new_files_to: str | None = None
+
+
+def upload(placement: Placement, translation: Translation) -> None:
+    staging, files = translation.staging, translation.staging.node_files
+    for each in staging.uploads:
+        try:
+            os.makedirs(os.path.dirname(each.destination), 0o700, exist_ok=True)
+            (_copy_privately if each.destination == files.proxy else _copy_input)(each.source, each.destination)
+        except (OSError, RecursionError) as error:
+            cause = f"The input {excerpt(each.source, 300)} could not be copied for the nodes: {_why(error)}"
+            raise GatewayError(f"{cause}. Check the file, then release the job.") from None
+    if staging.deliveries:
+        os.makedirs(os.path.join(placement.sandbox, "out", "iwd"), 0o700)
+    plan = Plan(
+        proxy=files.proxy,
+        proxy_is_copy=any(each.destination == files.proxy for each in staging.uploads),
+        deliveries=[[each.source, each.destination] for each in staging.deliveries],
+        run_folder=translation.run_folder,
+        outputs=[[each.source, each.destination] for each in files.outputs],
+        new_files_to=files.iwd if files.returns_new_files else None,
+    )
+    Path(placement.plan).write_text(json.dumps(asdict(plan)), encoding="ascii")
+
+
+def bring_back(placement: Placement, script_was_cut_short: bool) -> list[str]:
+    """Puts the job's output in place, and returns what went wrong."""
+    try:
+        plan = _read_plan(placement)
+    except (OSError, ValueError, TypeError) as error:
+        is_staged = os.path.isdir(os.path.join(placement.sandbox, "out"))
+        return (
+            [f"{placement.plan}, which says where the output goes, is unreadable: {_why(error)}"] if is_staged else []
+        )
+    copies = [*(_left_in_run_folder(plan, placement) if script_was_cut_short else []), *plan.deliveries]
+    return [fault for source, destination in copies if (fault := _deliver(source, destination))]
+
+
+def refresh_proxy(placement: Placement, new_proxy: str) -> None:
+    """Only the job's own proxy is ever written: its private copy, or the one in its Iwd."""
+    if not os.path.exists(placement.plan):
+        return
+    plan = _read_plan(placement)
+    if plan.proxy and (plan.proxy_is_copy or not os.path.samefile(new_proxy, plan.proxy)):
+        _copy_privately(new_proxy, plan.proxy)
+
+
+def _read_plan(placement: Placement) -> Plan:
+    with open(placement.plan, encoding="ascii") as file:
+        return Plan(**json.loads(file.read(16 << 20)))
+
+
+def _left_in_run_folder(plan: Plan, placement: Placement) -> list[list[str]]:
+    """SIGKILL gives the batch script no time to stage out."""
+    run, staged = Path(plan.run_folder), Path(placement.folder, "staged")
+    if run.parent != Path(placement.folder) or not run.is_dir():
+        return []
+    copies = {output[0]: output[1] for output in plan.outputs}
+    if plan.new_files_to and staged.exists():
+        inputs_stamp = staged.stat().st_mtime
+        new = (path.name for path in run.iterdir() if path.is_file() and path.stat().st_mtime != inputs_stamp)
+        copies = {name: os.path.join(plan.new_files_to, name) for name in new} | copies
+    return [[str(run / name), destination] for name, destination in copies.items()]
+
+
+def _deliver(source: str, destination: str) -> str:
+    try:
+        _copy_output(source, destination)
+    except (OSError, RecursionError) as error:
+        return f"{excerpt(destination, 300)} could not be written: {_why(error)}"
+    return ""
+
+
+def _copy_output(source: str, destination: str) -> None:
+    """Links are skipped: here they would lead to files of this host that the job could not see."""
+    if os.path.islink(source):
+        return
+    if os.path.isdir(source):
+        Path(destination).mkdir(exist_ok=True)
+        for name in os.listdir(source):
+            _copy_output(os.path.join(source, name), os.path.join(destination, name))
+    elif os.path.isfile(source):
+        shutil.copyfile(source, destination)
+        with contextlib.suppress(PermissionError):
+            shutil.copymode(source, destination)
+
+
+def _copy_input(source: str, destination: str) -> None:
+    if os.path.isdir(source):
+        shutil.copytree(source, destination)
+    else:
+        shutil.copy(source, destination)
+
+
+def _copy_privately(source: str, destination: str) -> None:
+    """In one step, so that a running job never reads half a proxy."""
+    temporary = Path(f"{destination}.{secrets.token_hex(4)}")
+    try:
+        temporary.touch(0o600, exist_ok=False)
+        shutil.copyfile(source, temporary)
+        temporary.replace(destination)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def _why(error: Exception) -> str:
+    return excerpt(getattr(error, "strerror", None) or str(error), 300)

@@ -1,0 +1,21 @@
+"""What the parts of the gateway share."""
+
+from dataclasses import dataclass, field
+
+from blahp_py.gateway.poller import Pollers
+from blahp_py.gateway.registry import Registry
+from blahp_py.gateway.site import Site
+from blahp_py.ledger.locks import Locks
+from blahp_py.slurm.interface import Slurm
+from blahp_py.workers import Workers
+
+
+@dataclass(frozen=True)
+class Services:
+    site: Site
+    slurm: Slurm
+    pollers: Pollers
+    registry: Registry
+    locks: Locks
+    files: Workers = field(default_factory=lambda: Workers("files", 200))
+    """For what a request cannot do without. There are enough to spare some that hang on a job's file system."""

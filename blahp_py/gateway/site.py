@@ -1,0 +1,38 @@
+"""The site's configuration as it is now. A gridmanager runs for weeks, so each submission checks it for changes."""
+
+import logging
+import threading
+
+from blahp_py.config.loading import Config, fingerprint, load_config
+from blahp_py.config.places import Places
+from blahp_py.translate.translator import Translator
+
+log = logging.getLogger(__name__)
+
+
+class Site:
+    def __init__(self, places: Places) -> None:
+        self._places = places
+        self._lock = threading.Lock()
+        self._fingerprint: list[object] | None = None
+        self._translator = Translator(Config())
+
+    @property
+    def config(self) -> Config:
+        """As last read."""
+        return self._translator.config
+
+    def refresh(self) -> Translator:
+        """Blocks."""
+        with self._lock:
+            current = fingerprint(self._places, self.config)
+            # A fault can pass by itself, as when bash could not be started.
+            if current != self._fingerprint or self.config.faults:
+                self._load(current)
+            return self._translator
+
+    def _load(self, current: list[object]) -> None:
+        config = load_config(self._places)
+        for fault in set(config.faults) - set(self.config.faults):
+            log.error("%s", fault)
+        self._translator, self._fingerprint = Translator(config), current

@@ -1,0 +1,166 @@
+"""The ledger as the gateway uses it. Writes are gathered into one commit, and kept until the file takes them."""
+
+import asyncio
+import logging
+import sqlite3
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+from blahp_py.errors import GatewayError
+from blahp_py.ledger import schema
+from blahp_py.ledger.database import Database
+from blahp_py.ledger.records import Attempt, Event, Submission
+from blahp_py.workers import Workers, spawn, wait_up_to
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+PATIENCE_SECONDS = 5
+RETRY_SECONDS = 3
+MAX_UNWRITTEN = 20_000
+"""Of submissions and of events, while the file takes no writes. The attempts themselves are never dropped."""
+PAGE = 500
+
+
+class LedgerUnavailable(GatewayError):
+    pass
+
+
+@dataclass
+class _Batch:
+    attempts: dict[Attempt, None] = field(default_factory=dict)
+    submissions: list[Submission] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)
+    forgotten: list[str] = field(default_factory=list)
+    written: "asyncio.Future[bool]" = field(default_factory=asyncio.Future)
+
+    def put_behind(self, failed: "_Batch") -> None:
+        self.attempts = failed.attempts | self.attempts
+        self.forgotten += failed.forgotten
+        self.submissions = (failed.submissions + self.submissions)[:MAX_UNWRITTEN]
+        self.events = (failed.events + self.events)[:MAX_UNWRITTEN]
+
+
+class Ledger:
+    def __init__(self, find_folder: Callable[[], Path], on_new_file: Callable[[], None]) -> None:
+        """`on_new_file` is called when what was written has been lost, so that it can be saved again."""
+        self._database = Database(find_folder)
+        self._on_new_file = on_new_file
+        self._generation = 0
+        self._worker = Workers("ledger", 1)
+        self._next = _Batch()
+        self._writing: _Batch | None = None
+        self._writer: asyncio.Task[None] | None = None
+        self._writes_fail = False
+        self._reads_fail_until = 0.0
+
+    def save(self, attempt: Attempt, event: str = "", detail: str = "") -> None:
+        self._next.attempts[attempt] = None
+        if event:
+            self._next.events.append(Event(attempt.tag, time.time(), event, detail))
+        if self._writer is None or self._writer.done():
+            self._writer = spawn(self._write_batches())
+
+    def describe(self, submission: Submission) -> None:
+        """Goes out with the next `save`."""
+        self._next.submissions.append(submission)
+
+    def forget(self, tag: str) -> None:
+        """Drops the row that an attempt had under another tag. Goes out with the next `save`."""
+        self._next.forgotten.append(tag)
+
+    async def flush(self, seconds: float = PATIENCE_SECONDS) -> bool:
+        """Whether all that was saved is in the file. Jobs do not wait for a ledger that takes no writes."""
+        batch = self._next if self._next.attempts else self._writing
+        if batch is None:
+            return True
+        return not self._writes_fail and await wait_up_to(seconds, batch.written) and batch.written.result()
+
+    async def with_job_id(self, job_id: str) -> list[Attempt]:
+        return await self._select("job_id = ? ORDER BY created_at", job_id)
+
+    async def with_job_key(self, job_key: str) -> list[Attempt]:
+        return await self._select("job_key = ? ORDER BY created_at", job_key)
+
+    async def with_tags(self, tags: Sequence[str]) -> list[Attempt]:
+        pages = (tags[start : start + PAGE] for start in range(0, len(tags), PAGE))
+        return [found for page in pages for found in await self._select(f"tag IN ({','.join('?' * len(page))})", *page)]
+
+    async def open_after(self, tag: str) -> list[Attempt]:
+        """One page of the attempts that are not closed."""
+        return await self._select(f"closed_at IS NULL AND tag > ? ORDER BY tag LIMIT {PAGE}", tag)
+
+    async def unnamed(self, except_session: int) -> list[tuple[str, int, str]]:
+        """The tag, session and JobDirectory of live attempts whose id no request has named."""
+        query = """SELECT tag, session, coalesce(job_directory, '') FROM attempts LEFT JOIN submissions USING (tag)
+            WHERE named_at IS NULL AND outcome IS NULL AND (session < ?1 OR session > ?1) AND cancel_at IS NULL"""
+        return await self._read(lambda connection: connection.execute(query, [except_session]).fetchall())
+
+    async def clusters_with_withdrawals(self, since: float) -> list[str]:
+        query = "SELECT DISTINCT cluster FROM attempts WHERE slurm_id IS NULL AND ended_at > ?"
+        return await self._read(lambda connection: [cluster for (cluster,) in connection.execute(query, [since])])
+
+    async def _select(self, condition: str, *values: str) -> list[Attempt]:
+        query = f"{schema.SELECT_ATTEMPTS} WHERE {condition}"
+        return await self._read(lambda connection: list(map(schema.attempt_from, connection.execute(query, values))))
+
+    async def _read(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        def unless_failing() -> T:
+            # Checked in the worker, so that requests which queued up behind a locked file do not each wait for it.
+            if time.monotonic() < self._reads_fail_until:
+                raise LedgerUnavailable("The ledger cannot be read")
+            try:
+                return self._database.use(work)
+            except (sqlite3.Error, OSError, ValueError, TypeError) as error:
+                log.warning("the ledger cannot be read: %s", error)
+                self._reads_fail_until = time.monotonic() + RETRY_SECONDS
+                raise LedgerUnavailable(f"The ledger cannot be read: {error}") from error
+
+        try:
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                return await self._worker.run(unless_failing)
+        except TimeoutError:
+            raise LedgerUnavailable("The ledger's disk does not answer") from None
+        finally:
+            self._notice_new_file()
+
+    async def _write_batches(self) -> None:
+        while self._next.attempts:
+            batch = self._writing = self._next
+            self._next = _Batch()
+            succeeded = await self._write(batch)
+            self._writing, self._writes_fail = None, not succeeded
+            batch.written.set_result(succeeded)
+            self._notice_new_file()
+            if not succeeded:
+                self._next.put_behind(batch)
+                self._next.written.set_result(False)
+                self._next.written = asyncio.Future()
+                await asyncio.sleep(RETRY_SECONDS)
+
+    async def _write(self, batch: _Batch) -> bool:
+        attempts = [schema.attempt_row(attempt) for attempt in batch.attempts]
+        try:
+            await self._worker.run(self._database.use, lambda connection: _commit(connection, attempts, batch))
+        except (sqlite3.Error, OSError) as error:
+            if not self._writes_fail:
+                log.error("the ledger cannot be written, so its entries are kept in memory: %s", error)
+            return False
+        return True
+
+    def _notice_new_file(self) -> None:
+        if self._generation != self._database.generation:
+            self._generation = self._database.generation
+            self._on_new_file()
+
+
+def _commit(connection: sqlite3.Connection, attempts: list[list[Any]], batch: _Batch) -> None:
+    with connection:
+        connection.execute("BEGIN IMMEDIATE")
+        connection.executemany("DELETE FROM attempts WHERE tag = ?", zip(batch.forgotten))
+        connection.executemany(schema.SAVE_ATTEMPT, attempts)
+        connection.executemany(schema.SAVE_SUBMISSION, map(schema.submission_row, batch.submissions))
+        connection.executemany(schema.SAVE_EVENT, map(schema.event_row, batch.events))

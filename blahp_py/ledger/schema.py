@@ -1,0 +1,116 @@
+"""The ledger's tables, and how records become rows. A change to them needs a new VERSION and a migration."""
+
+import dataclasses
+import operator
+import os
+import sqlite3
+import uuid
+import zlib
+from typing import Any
+
+from blahp_py.ledger.records import Attempt, End, Event, Outcome, State, Submission
+from blahp_py.text import printable
+
+VERSION = 1
+
+_TABLES = (
+    "CREATE TABLE ledger (id TEXT NOT NULL)",
+    """CREATE TABLE attempts (
+        tag TEXT PRIMARY KEY, created_at REAL NOT NULL, job_key TEXT NOT NULL, workdir BLOB NOT NULL,
+        session INTEGER NOT NULL, cluster TEXT NOT NULL, slurm_id TEXT, job_id TEXT,
+        delivered_at REAL, named_at REAL, reported_running_at REAL, cancel_at REAL, cancel_cause TEXT, closed_at REAL,
+        state TEXT NOT NULL, slurm_reason TEXT NOT NULL, node TEXT NOT NULL, cores INTEGER NOT NULL,
+        memory_mb INTEGER NOT NULL, started_at REAL NOT NULL, restarts INTEGER NOT NULL,
+        outcome TEXT, reason TEXT, exit_code INTEGER, exit_signal INTEGER, ended_at REAL, wall_seconds REAL,
+        user_cpu REAL, system_cpu REAL)""",
+    "CREATE INDEX attempts_by_job_id ON attempts (job_id)",
+    "CREATE INDEX attempts_by_job_key ON attempts (job_key)",
+    "CREATE INDEX open_attempts ON attempts (tag) WHERE closed_at IS NULL",
+    "CREATE INDEX withdrawn_attempts ON attempts (ended_at) WHERE slurm_id IS NULL",
+    "CREATE INDEX unnamed_attempts ON attempts (session) WHERE named_at IS NULL AND outcome IS NULL",
+    """CREATE TABLE submissions (
+        tag TEXT PRIMARY KEY, job_directory TEXT, condor_id TEXT, ce_job_id TEXT, owner TEXT, vo TEXT,
+        accounting_group TEXT, subject TEXT, partition TEXT, account TEXT, requested_cores INTEGER,
+        requested_memory_mb INTEGER, requested_seconds INTEGER, requested_gpus INTEGER, run_folder TEXT,
+        script BLOB)""",
+    """CREATE TABLE events (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, tag TEXT NOT NULL, at REAL NOT NULL, kind TEXT NOT NULL,
+        detail TEXT NOT NULL)""",
+)
+
+_PLAIN = [field.name for field in dataclasses.fields(Attempt) if field.init and field.name != "outcome"]
+_OUTCOME = [field.name for field in dataclasses.fields(Outcome)]
+_OUTCOME_COLUMNS = ["outcome", *_OUTCOME[1:]]
+_SUBMISSION = [field.name for field in dataclasses.fields(Submission)]
+_plain_values, _outcome_values = operator.attrgetter(*_PLAIN), operator.attrgetter(*_OUTCOME)
+_WORKDIR = _PLAIN.index("workdir")
+
+# Two GAHPs can hold copies of one attempt. Neither may undo a fact that the other has written, or change an outcome.
+WRITTEN_ONCE = ("job_id", "delivered_at", "named_at", "reported_running_at", "cancel_at", "cancel_cause", "closed_at")
+OBSERVED = ("state", "slurm_reason", "node", "cores", "memory_mb", "started_at", "restarts")
+_MERGE = [
+    "session = max(session, excluded.session)",
+    "cluster = CASE WHEN slurm_id IS NULL THEN excluded.cluster ELSE cluster END",
+    "slurm_id = coalesce(excluded.slurm_id, slurm_id)",
+    *(f"{name} = coalesce({name}, excluded.{name})" for name in WRITTEN_ONCE),
+    *(
+        f"{name} = CASE WHEN outcome IS NULL THEN excluded.{name} ELSE {name} END"
+        for name in (*OBSERVED, *_OUTCOME_COLUMNS)
+    ),
+]
+
+
+def _insert(table: str, columns: list[str]) -> str:
+    return f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
+
+
+SELECT_ATTEMPTS = f"SELECT {', '.join(_PLAIN + _OUTCOME_COLUMNS)} FROM attempts"
+SAVE_ATTEMPT = _insert("attempts", _PLAIN + _OUTCOME_COLUMNS) + f" ON CONFLICT (tag) DO UPDATE SET {', '.join(_MERGE)}"
+SAVE_SUBMISSION = _insert("submissions", _SUBMISSION) + " ON CONFLICT (tag) DO NOTHING"
+SAVE_EVENT = _insert("events", ["tag", "at", "kind", "detail"])
+
+
+def prepare(connection: sqlite3.Connection) -> None:
+    """Makes the tables in a new file, and refuses the file of a later release."""
+    if _version(connection) == 0:
+        with connection:
+            connection.execute("BEGIN IMMEDIATE")
+            if _version(connection) == 0:
+                _create(connection)
+    if (found := _version(connection)) != VERSION:
+        raise sqlite3.NotSupportedError(f"it has format {found}, and this release knows only {VERSION}")
+
+
+def _version(connection: sqlite3.Connection) -> int:
+    return int(connection.execute("PRAGMA user_version").fetchone()[0])
+
+
+def _create(connection: sqlite3.Connection) -> None:
+    for statement in _TABLES:
+        connection.execute(statement)
+    connection.execute("INSERT INTO ledger VALUES (?)", [uuid.uuid4().hex])
+    connection.execute(f"PRAGMA user_version = {VERSION}")
+
+
+def attempt_row(attempt: Attempt) -> list[Any]:
+    row = [*_plain_values(attempt), *(_outcome_values(attempt.outcome) if attempt.outcome else [None] * len(_OUTCOME))]
+    row[_WORKDIR] = os.fsencode(attempt.workdir)
+    return row
+
+
+def attempt_from(row: tuple[Any, ...]) -> Attempt:
+    attempt, (end, *details) = Attempt(*row[: len(_PLAIN)]), row[len(_PLAIN) :]
+    attempt.workdir, attempt.state = os.fsdecode(attempt.workdir), State(attempt.state)
+    attempt.cancel_cause = End(attempt.cancel_cause) if attempt.cancel_cause else None
+    attempt.outcome = Outcome(End(end), *details) if end else None
+    return attempt
+
+
+def submission_row(submission: Submission) -> list[Any]:
+    *values, script = (getattr(submission, name) for name in _SUBMISSION)
+    texts = [printable(value) if isinstance(value, str) else value for value in values]
+    return [*texts, zlib.compress(os.fsencode(script), 1)]
+
+
+def event_row(event: Event) -> list[Any]:
+    return [event.tag, event.at, event.kind, printable(event.detail)]

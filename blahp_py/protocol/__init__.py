@@ -1,0 +1,1 @@
+"""The GAHP protocol: lines in, requests out, results queued. Only `shell` touches a pipe."""

@@ -1,0 +1,1 @@
+"""One small interface to Slurm, and the transports behind it."""

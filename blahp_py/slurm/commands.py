@@ -1,0 +1,126 @@
+"""Slurm through its commands: sbatch, squeue, sacct, scancel and scontrol."""
+
+import asyncio
+import os
+import re
+import secrets
+import subprocess
+import time
+from collections.abc import Callable, Iterable, Sequence
+from datetime import date
+from typing import TypeVar
+
+from blahp_py.account import user_name
+from blahp_py.config.loading import Config
+from blahp_py.memory_file import memory_file, text_of
+from blahp_py.slurm import output
+from blahp_py.slurm.environment import slurm_environment
+from blahp_py.slurm.interface import AnswerLost, BatchJob, Busy, Refused, SlurmError, SlurmJob
+from blahp_py.text import one_line
+from blahp_py.workers import Workers
+
+T = TypeVar("T")
+
+CONCURRENT_SUBMITS = 8
+REQUEST_SECONDS = 60
+HISTORY_SECONDS = 20
+_NO_SUCH_JOB = re.compile(r"Invalid job id specified|already completing or completed|already finished")
+
+
+class Commands:
+    def __init__(self, current_config: Callable[[], Config]) -> None:
+        self._current_config = current_config
+        self._submit_slots = asyncio.Semaphore(CONCURRENT_SUBMITS)
+        self._workers = Workers("slurm", CONCURRENT_SUBMITS + 24)
+        self._scancel_takes_ctld = True
+        # No job's name or path can hold a separator that nobody knows.
+        self._separator = f"|{secrets.token_hex(4)}|"
+
+    async def submit(self, job: BatchJob, seconds: float) -> tuple[str, str]:
+        deadline = time.monotonic() + seconds
+        command = ["sbatch", "--parsable", f"--job-name={job.name}", f"--chdir={job.workdir}"]
+        async with self._submit_slots:
+            if (left := deadline - time.monotonic()) < 1:
+                raise Busy("earlier sbatch commands are still waiting for the controller")
+            return await self._run(command, lambda lines: output.submitted_job("".join(lines)), left, job.script)
+
+    async def jobs(self, cluster: str) -> dict[str, SlurmJob]:
+        fields = ",".join(f"{field}:{self._separator}" for field in output.SQUEUE_FIELDS)
+        where = _on(cluster) or ["--local"]
+        command = ["squeue", *where, "--me", "--all", "--states=all", "--noheader", f"--Format={fields}"]
+        return await self._run(command, lambda lines: {j.id: j for j in output.squeue_jobs(lines, self._separator)})
+
+    async def history(self, cluster: str, ids: Sequence[str], since: date) -> list[SlurmJob]:
+        command = ["sacct", *_on(cluster), f"--user={os.getuid()}", f"--jobs={','.join(ids)}", "--duplicates"]
+        command += [f"--starttime={since}", "--noheader", "--parsable", f"--delimiter={self._separator}"]
+        command += [f"--format={','.join(output.SACCT_FIELDS)}"]
+        found = await self._run(command, lambda lines: list(output.sacct_jobs(lines, self._separator)), HISTORY_SECONDS)
+        return sorted(found, key=lambda job: job.submitted_at)
+
+    async def cancel(self, cluster: str, ids: Sequence[str]) -> None:
+        in_one_request = ["--ctld"] if self._scancel_takes_ctld else []
+        try:
+            await self._run(["scancel", *in_one_request, *_on(cluster), *ids], list)
+        except SlurmError as error:
+            if in_one_request and re.search(r"option.*--ctld", str(error)):
+                self._scancel_takes_ctld = False
+                await self.cancel(cluster, ids)
+            elif not (isinstance(error, Refused) and _NO_SUCH_JOB.search(str(error))):
+                raise
+
+    async def hold(self, cluster: str, job_id: str) -> None:
+        await self._scontrol(cluster, "uhold", job_id)
+
+    async def release(self, cluster: str, job_id: str) -> None:
+        await self._scontrol(cluster, "release", job_id)
+
+    async def requeue(self, cluster: str, job_id: str, held: bool) -> None:
+        if held:
+            await self._scontrol(cluster, "update", f"JobId={job_id}", "Requeue=1")
+        await self._scontrol(cluster, "requeuehold" if held else "requeue", job_id)
+
+    async def _scontrol(self, cluster: str, *arguments: str) -> None:
+        await self._run(["scontrol", *_on(cluster), *arguments], list)
+
+    async def _run(
+        self, command: list[str], parse: Callable[[Iterable[str]], T], seconds: float = REQUEST_SECONDS, stdin: str = ""
+    ) -> T:
+        return await self._workers.run(_execute, self._current_config(), command, stdin, seconds, parse)
+
+
+def _on(cluster: str) -> list[str]:
+    return [f"--clusters={cluster}"] if cluster else []
+
+
+def _execute(config: Config, command: list[str], stdin: str, seconds: float, parse: Callable[[Iterable[str]], T]) -> T:
+    name = command[0]
+    # sbatch hands its environment to the job, which has no use for our time format.
+    environment = slurm_environment(config.environment) | ({} if name == "sbatch" else {"SLURM_TIME_FORMAT": "%s"})
+    program = os.path.join(config.settings.slurm_binpath, name)
+    with memory_file(stdin) as given, memory_file() as printed:
+        try:
+            done = subprocess.run(
+                [program, *command[1:]],
+                stdin=given, stdout=printed, stderr=subprocess.PIPE, env=environment, cwd="/", timeout=seconds,
+            )  # fmt: skip
+        except subprocess.TimeoutExpired as error:
+            said = one_line(os.fsdecode(error.stderr or b""))
+            raise AnswerLost(f"{name} gave no answer in {seconds:.0f} s. {said}".strip()) from None
+        except (FileNotFoundError, PermissionError, NotADirectoryError) as error:
+            raise Refused(_cannot_run(program, error)) from None
+        except OSError as error:
+            raise Busy(f"{program} cannot be started: {error.strerror}") from None
+        if done.returncode < 0:
+            raise AnswerLost(f"{name} was killed by signal {-done.returncode}")
+        if done.returncode:
+            raise output.failure(os.fsdecode(done.stderr) or text_of(printed) or f"{name} exited {done.returncode}")
+        printed.seek(0)
+        with open(printed.fileno(), encoding="utf-8", errors="surrogateescape", newline="\n", closefd=False) as lines:
+            return parse(lines)
+
+
+def _cannot_run(program: str, error: OSError) -> str:
+    return (
+        f"{program} cannot be run as {user_name()}: {error.strerror}. "
+        "The site's admin must install Slurm's commands, or name their folder in slurm_binpath"
+    )

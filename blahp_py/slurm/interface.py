@@ -1,0 +1,95 @@
+"""All that the gateway asks of Slurm. A `cluster` is a name, or empty for the local one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+from typing import NamedTuple, Protocol
+
+from blahp_py.errors import GatewayError
+
+# Any other state, one of a later release included, may still change.
+ENDED_STATES = frozenset(
+    {"BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "TIMEOUT"}
+)
+
+
+class SlurmError(GatewayError):
+    """The message quotes Slurm."""
+
+
+class Refused(SlurmError):
+    """Slurm said no, and would again."""
+
+
+class Busy(SlurmError):
+    """Nothing was done, for a cause that passes: the controller is down, the queue is full or a limit is reached."""
+
+
+class AnswerLost(SlurmError):
+    """The request may or may not have been carried out."""
+
+
+class NoAccounting(Refused):
+    """The cluster keeps no history."""
+
+
+class SlurmJob(NamedTuple):
+    """A job as the controller or the accounting database sees it. An unknown value is empty or zero."""
+
+    id: str
+    name: str
+    state: str
+    reason: str = ""
+    exit_code: int = 0
+    signal: int = 0
+    was_preempted: bool = False
+    """Set from the start of the grace time."""
+    restarts: int = 0
+    submitted_at: int = 0
+    started_at: int = 0
+    ended_at: int = 0
+    elapsed: int = 0
+    node: str = ""
+    cores: int = 0
+    memory_mb: int = 0
+    workdir: str = ""
+    user_cpu: float = 0
+    system_cpu: float = 0
+
+    @property
+    def has_ended(self) -> bool:
+        return self.state in ENDED_STATES
+
+
+@dataclass(frozen=True, slots=True)
+class BatchJob:
+    script: str
+    name: str
+    workdir: str
+    """With `name`, it beats whatever the script's directives say."""
+    options: dict[str, str]
+    """The script's directives by long name, for transports that do not read them."""
+
+
+class Slurm(Protocol):
+    """Every method fails with a SlurmError, and none takes unbounded time."""
+
+    async def submit(self, job: BatchJob, seconds: float) -> tuple[str, str]:
+        """The new job's id and its cluster."""
+
+    async def jobs(self, cluster: str) -> dict[str, SlurmJob]:
+        """By id, all of this user's jobs that the controller remembers."""
+
+    async def history(self, cluster: str, ids: Sequence[str], since: date) -> list[SlurmJob]:
+        """This user's jobs with these ids in accounting, oldest first. An id can have been used more than once."""
+
+    async def cancel(self, cluster: str, ids: Sequence[str]) -> None:
+        """A job that has ended, or that Slurm has forgotten, is no error."""
+
+    async def hold(self, cluster: str, job_id: str) -> None:
+        """Keeps a pending job from starting."""
+
+    async def release(self, cluster: str, job_id: str) -> None: ...
+
+    async def requeue(self, cluster: str, job_id: str, held: bool) -> None:
+        """Puts a running or ended job back in the queue."""

@@ -1,0 +1,125 @@
+"""Parses what Slurm's commands print."""
+
+import re
+import sys
+from collections.abc import Iterable, Iterator
+
+from blahp_py.slurm.interface import AnswerLost, Busy, NoAccounting, Refused, SlurmError, SlurmJob
+from blahp_py.text import excerpt, one_line
+
+SQUEUE_FIELDS = (
+    "JobID", "Name", "State", "Reason", "exit_code", "PreemptTime", "RestartCnt", "SubmitTime", "StartTime", "EndTime",
+    "TimeUsed", "NodeList", "tres-alloc", "WorkDir",
+)  # fmt: skip
+SACCT_FIELDS = (
+    "JobIDRaw", "JobName", "State", "ExitCode", "Submit", "Start", "End", "ElapsedRaw", "NodeList", "AllocTRES",
+    "WorkDir", "UserCPU", "SystemCPU",
+)  # fmt: skip
+
+_NUMBER = "[0-9]{1,15}"
+_SUBMITTED = re.compile(
+    r"^(?:([1-9][0-9]{0,9})(?:;([\w.-]+))?|Submitted batch job ([1-9][0-9]{0,9})(?: on cluster ([\w.-]+))?)[ \r]*$",
+    re.MULTILINE | re.ASCII,
+)
+_DURATION = re.compile(rf"(?:({_NUMBER})-)?(?:({_NUMBER}):)?({_NUMBER}):({_NUMBER}(?:\.[0-9]+)?)")
+_MEMORY = re.compile(rf"({_NUMBER}(?:\.[0-9]+)?)([KMGTP]?)")
+_MIB_PER_UNIT = {"K": 1 / 1024, "": 1, "M": 1, "G": 1 << 10, "T": 1 << 20, "P": 1 << 30}
+
+# The first that matches decides.
+_FAILURES: list[tuple[type[SlurmError], str]] = [
+    (
+        AnswerLost,
+        r"timed out|zero bytes|(send|receive|shutdown) failure|connection reset|broken pipe|unexpected message",
+    ),
+    (NoAccounting, r"accounting storage is disabled"),
+    (Busy, r"connect failure|unable to contact|connection refused|problem talking to the database|standby mode"),
+    (Busy, r"temporarily un|queue full|try again|submitjob|submit limit reached|rate limit|munge (en|de)code failed"),
+]
+
+
+def failure(said: str) -> SlurmError:
+    """The kind of failure that one of Slurm's messages stands for."""
+    kind = next((kind for kind, pattern in _FAILURES if re.search(pattern, said, re.IGNORECASE)), Refused)
+    return kind(one_line(said))
+
+
+def submitted_job(output: str) -> tuple[str, str]:
+    """The id and cluster among the lines of site plugins and wrappers."""
+    found = {(first or second, at or on) for first, at, second, on in _SUBMITTED.findall(output)}
+    if len(found) != 1:
+        raise AnswerLost(f"sbatch printed no clear job id: {one_line(output)}")
+    return found.pop()
+
+
+def squeue_jobs(lines: Iterable[str], separator: str) -> Iterator[SlurmJob]:
+    for row in _rows(lines, separator, len(SQUEUE_FIELDS)):
+        job_id, name, state, reason, status, preempted, restarts, submitted, started, ended, used, node, tres, cwd = row
+        yield SlurmJob(
+            job_id, name, _state(state), sys.intern(reason), *_exit_status(status), bool(_number(preempted)),
+            _number(restarts), _number(submitted), _number(started), _number(ended), int(seconds(used)), _node(node),
+            *_cores_and_memory(tres), sys.intern(cwd),
+        )  # fmt: skip
+
+
+def sacct_jobs(lines: Iterable[str], separator: str) -> Iterator[SlurmJob]:
+    """A job's own row holds the CPU time of all its steps."""
+    for row in _rows(lines, separator, len(SACCT_FIELDS)):
+        job_id, name, state, status, submitted, started, ended, elapsed, node, tres, cwd, user_cpu, system_cpu = row
+        if "." not in job_id:
+            yield SlurmJob(
+                job_id, name, _state(state), "", *_exit_status(status), False, 0, _number(submitted), _number(started),
+                _number(ended), _number(elapsed), _node(node), *_cores_and_memory(tres), cwd, seconds(user_cpu),
+                seconds(system_cpu),
+            )  # fmt: skip
+
+
+def seconds(duration: str) -> float:
+    match = _DURATION.fullmatch(duration)
+    units = (86400, 3600, 60, 1)
+    return sum(float(part or 0) * unit for part, unit in zip(match.groups(), units, strict=True)) if match else 0
+
+
+def _rows(lines: Iterable[str], separator: str, width: int) -> Iterator[list[str]]:
+    """Each field ends in the separator. A name or a path can hold line breaks, and other lines can precede a row."""
+    row: list[str] = []
+    count = 0
+    for line in lines:
+        row.append(line)
+        count += line.count(separator)
+        if count >= width:
+            fields = "".join(row).split(separator)[:-1]
+            if count > width:
+                break
+            fields[0] = fields[0].rpartition("\n")[2].strip()
+            yield fields
+            row, count = [], 0
+    # Taking a job that is missing from a broken listing for gone would lose it.
+    if count:
+        raise AnswerLost(f"Slurm printed a row that is cut short or malformed: {excerpt(''.join(row))}")
+
+
+def _number(text: str) -> int:
+    return int(text) if text.isascii() and text.isdigit() and len(text) < 16 else 0
+
+
+def _state(text: str) -> str:
+    """sacct prints "CANCELLED by 1000"."""
+    return sys.intern(text.partition(" ")[0])
+
+
+def _node(text: str) -> str:
+    return "" if text in ("None assigned", "(null)") else sys.intern(text)
+
+
+def _exit_status(text: str) -> tuple[int, int]:
+    code, colon, signal = text.partition(":")
+    if colon:
+        return _number(code), _number(signal)
+    wait_status = _number(code)  # as Slurm 22.05's squeue prints it
+    return wait_status >> 8 & 0xFF, wait_status & 0x7F
+
+
+def _cores_and_memory(tres: str) -> tuple[int, int]:
+    amounts = dict(item.partition("=")[::2] for item in tres.split(","))
+    memory = _MEMORY.fullmatch(amounts.get("mem", ""))
+    return _number(amounts.get("cpu", "")), round(float(memory[1]) * _MIB_PER_UNIT[memory[2]]) if memory else 0

@@ -1,0 +1,1 @@
+"""Submit ad -> job request -> directives -> batch script. Nothing here asks Slurm or a clock."""

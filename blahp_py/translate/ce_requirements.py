@@ -1,0 +1,43 @@
+"""Turns CERequirements into the variables that blahpd gives a site script."""
+
+import re
+from collections import Counter
+
+from blahp_py.translate.ad import STRING
+
+# The library has no API for walking an expression, but it prints every one in the same way.
+_NAME = r"(?:\w++\.)*+(?!(?:true|false|undefined|error)\b)([A-Za-z_]\w*+)"
+_VALUE = rf"({STRING}|-?\d++)"
+_COMPARES = r" (==|is|=\?=|<=|>=|<|>) "
+_TERM = re.compile(
+    rf"""(?:^|(?<=[(,])|(?<=&&\ )|(?<=\|\|\ )|(?<=[?:]\ ))
+         (?: {_NAME}{_COMPARES.replace(" ", "[ ]")}{_VALUE}
+           | {_VALUE}{_COMPARES.replace(" ", "[ ]")}{_NAME}
+           | (?i:member)\({_VALUE},{_NAME}\) )
+         (?=$|[),]|\ (?:&&|\|\||[?:]))
+       | {STRING} | '(?:[^'\\]++|\\.)*+'""",
+    re.VERBOSE | re.DOTALL | re.ASCII,
+)
+_SUFFIXES = {"<": "_Max", "<=": "_Max", ">": "_Min", ">=": "_Min"}
+_MIRROR = str.maketrans("<>", "><")
+
+
+def requirement_variables(expression: str) -> dict[str, str]:
+    """Names are bash's, such as `A`, `A_Max` or `A[0]`. A string keeps its double quotes and its escapes."""
+    found: dict[str, str] = {}
+    members: Counter[str] = Counter()
+    for term in _TERM.finditer(expression):
+        name, operator, value, left_value, mirrored, right_name, member, array = term.groups()
+        if array:
+            found[f"{array}[{members[array]}]"] = member
+            members[array] += 1
+        elif name:
+            found |= _comparison(name, operator, value)
+        elif right_name:
+            found |= _comparison(right_name, mirrored.translate(_MIRROR), left_value)
+    return found
+
+
+def _comparison(name: str, operator: str, value: str) -> dict[str, str]:
+    suffix = _SUFFIXES.get(operator, "")
+    return {} if suffix and value.startswith('"') else {name + suffix: value}

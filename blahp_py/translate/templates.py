@@ -1,0 +1,66 @@
+"""The Jinja2 templates: ours, and a site's that extend them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jinja2
+import jinja2.debug  # Jinja2 would import it on the first error, by when an upgrade may have replaced it.
+from jinja2.runtime import BlockReference, Context, Macro
+
+from blahp_py.config.loading import ShellFile
+from blahp_py.errors import GatewayError, SiteError
+from blahp_py.shipped import shipped_folder
+from blahp_py.translate.quoting import Verbatim, directive_word, shell_word
+
+DIRECTIVES = "directives.j2"
+SCRIPT = "job.sh.j2"
+
+# Read at import, so that code and templates of one release stay together when the package is upgraded.
+_SHIPPED = {path.name: path.read_text(encoding="utf-8") for path in shipped_folder("templates").glob("*.j2")}
+
+
+class Templates:
+    def __init__(self, overrides: dict[str, ShellFile]) -> None:
+        self._overrides = overrides
+        own = {name: file.text for name, file in overrides.items()}
+        loader = jinja2.DictLoader({**{f"default/{name}": text for name, text in _SHIPPED.items()}, **_SHIPPED, **own})
+        self._environments = {
+            DIRECTIVES: _environment(loader, directive_word),
+            SCRIPT: _environment(loader, shell_word),
+        }
+
+    def render(self, name: str, **context: object) -> str:
+        try:
+            return self._environments[name].get_template(name).render(context)
+        except GatewayError:
+            raise
+        except Exception as error:
+            if name not in self._overrides:
+                raise
+            line = f", line {error.lineno}" if isinstance(error, jinja2.TemplateSyntaxError) else ""
+            raise SiteError(f"The template {self._overrides[name].path}{line} failed: {error}") from None
+
+
+class _Context(Context):
+    """What `super()` and macros return has been quoted once already."""
+
+    def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        result = super().call(function, *args, **kwargs)
+        return Verbatim(result) if isinstance(function, BlockReference | Macro) else result
+
+
+def _environment(loader: jinja2.BaseLoader, quote: Callable[[object], str]) -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=loader,
+        finalize=quote,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        auto_reload=False,
+    )
+    environment.context_class = _Context
+    environment.filters["verbatim"] = Verbatim
+    environment.filters["words"] = lambda values: Verbatim(" ".join(map(quote, values)))
+    environment.filters["minutes"] = lambda seconds: -(-seconds // 60)
+    return environment
