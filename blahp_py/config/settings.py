@@ -9,6 +9,7 @@ class Settings:
     on_preemption: Literal["report", "requeue", "hold"] = "report"
     one_task_per_core: bool = False
     staging_dir: str = ""
+    retention_days: int = 180
 
     # These keep blahpd's names, and blah.config can set them too.
     slurm_binpath: str = ""

@@ -9,6 +9,7 @@ from blahp_py.gateway import folder, sandbox, status
 from blahp_py.gateway.cancellation import Canceller
 from blahp_py.gateway.janitor import Janitor
 from blahp_py.gateway.matching import listed_job
+from blahp_py.gateway.metering import MeteredSlurm
 from blahp_py.gateway.poller import MIN_GAP, Pollers
 from blahp_py.gateway.recovery import Recovery
 from blahp_py.gateway.registry import Registry
@@ -37,9 +38,9 @@ class Gateway:
     def __init__(self, slurm: Slurm | None = None) -> None:
         self._began = time.time()
         self._site = site = Site(Places.of_this_user())
-        self._slurm = slurm or Commands(lambda: site.config)
-        self._pollers = Pollers(self._slurm, lambda poller: self._janitor.on_listing(poller))
         self._registry = Registry(ledger_folder)
+        self._slurm = MeteredSlurm(slurm or Commands(lambda: site.config), self._registry.ledger)
+        self._pollers = Pollers(self._slurm, lambda poller: self._janitor.on_listing(poller))
         self._services = services = Services(site, self._slurm, self._pollers, self._registry, Locks(ledger_folder))
         self._tracker, self._settler, self._canceller = Tracker(services), Settler(services), Canceller(services)
         recovery = Recovery(services)

@@ -79,6 +79,10 @@ class Janitor:
             await self.orphans.sweep()
             if not self._has_loaded:
                 await self._take_over()
+        config = self._services.site.config
+        # In a broken configuration, the setting that failed may be the one that asks for longer.
+        if not config.faults:
+            self._services.registry.ledger.prune(before=time.time() - config.settings.retention_days * 86400)
 
     async def _take_over(self) -> None:
         registry = self._services.registry

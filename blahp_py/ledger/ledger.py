@@ -5,14 +5,14 @@ import logging
 import sqlite3
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
 from blahp_py.errors import GatewayError
 from blahp_py.ledger import schema
 from blahp_py.ledger.database import Database
-from blahp_py.ledger.records import Attempt, Event, Submission
+from blahp_py.ledger.records import Attempt, CallCount, Event, Submission
 from blahp_py.workers import Workers, spawn, wait_up_to
 
 log = logging.getLogger(__name__)
@@ -35,9 +35,19 @@ class _Batch:
     submissions: list[Submission] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
     forgotten: list[str] = field(default_factory=list)
+    calls: dict[str, CallCount] = field(default_factory=dict)
+    prune_before: float | None = None
     written: "asyncio.Future[bool]" = field(default_factory=asyncio.Future)
 
+    def __bool__(self) -> bool:
+        return bool(self.attempts or self.calls or self.prune_before)
+
+    def count(self, calls: CallCount) -> None:
+        self.calls.setdefault(calls.operation, CallCount(calls.operation)).add(calls)
+
     def put_behind(self, failed: "_Batch") -> None:
+        for calls in failed.calls.values():
+            self.count(calls)
         self.attempts = failed.attempts | self.attempts
         self.forgotten += failed.forgotten
         self.submissions = (failed.submissions + self.submissions)[:MAX_UNWRITTEN]
@@ -61,8 +71,15 @@ class Ledger:
         self._next.attempts[attempt] = None
         if event:
             self._next.events.append(Event(attempt.tag, time.time(), event, detail))
-        if self._writer is None or self._writer.done():
-            self._writer = spawn(self._write_batches())
+        self._start_writing()
+
+    def count_call(self, operation: str, seconds: float, failed: bool) -> None:
+        self._next.count(CallCount(operation, 1, failed, seconds, None if failed else time.time()))
+        self._start_writing()
+
+    def prune(self, before: float) -> None:
+        self._next.prune_before = before
+        self._start_writing()
 
     def describe(self, submission: Submission) -> None:
         """Goes out with the next `save`."""
@@ -74,7 +91,7 @@ class Ledger:
 
     async def flush(self, seconds: float = PATIENCE_SECONDS) -> bool:
         """Whether all that was saved is in the file. Jobs do not wait for a ledger that takes no writes."""
-        batch = self._next if self._next.attempts else self._writing
+        batch = self._next or self._writing
         if batch is None:
             return True
         return not self._writes_fail and await wait_up_to(seconds, batch.written) and batch.written.result()
@@ -127,8 +144,12 @@ class Ledger:
         finally:
             self._notice_new_file()
 
+    def _start_writing(self) -> None:
+        if self._writer is None or self._writer.done():
+            self._writer = spawn(self._write_batches())
+
     async def _write_batches(self) -> None:
-        while self._next.attempts:
+        while self._next:
             batch = self._writing = self._next
             self._next = _Batch()
             succeeded = await self._write(batch)
@@ -164,3 +185,6 @@ def _commit(connection: sqlite3.Connection, attempts: list[list[Any]], batch: _B
         connection.executemany(schema.SAVE_ATTEMPT, attempts)
         connection.executemany(schema.SAVE_SUBMISSION, map(schema.submission_row, batch.submissions))
         connection.executemany(schema.SAVE_EVENT, map(schema.event_row, batch.events))
+        connection.executemany(schema.COUNT_CALLS, map(astuple, batch.calls.values()))
+        for statement in schema.PRUNE if batch.prune_before else ():
+            connection.execute(statement, [batch.prune_before])

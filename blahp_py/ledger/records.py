@@ -113,6 +113,23 @@ class Submission:
     script: str
 
 
+@dataclass(slots=True)
+class CallCount:
+    """Requests of one kind to Slurm."""
+
+    operation: str
+    calls: int = 0
+    errors: int = 0
+    seconds: float = 0
+    last_success_at: float | None = None
+
+    def add(self, other: "CallCount") -> None:
+        self.calls += other.calls
+        self.errors += other.errors
+        self.seconds += other.seconds
+        self.last_success_at = other.last_success_at or self.last_success_at
+
+
 @dataclass(frozen=True, slots=True)
 class Event:
     tag: str

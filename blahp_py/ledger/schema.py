@@ -25,7 +25,7 @@ _TABLES = (
         user_cpu REAL, system_cpu REAL)""",
     "CREATE INDEX attempts_by_job_id ON attempts (job_id)",
     "CREATE INDEX attempts_by_job_key ON attempts (job_key)",
-    "CREATE INDEX open_attempts ON attempts (tag) WHERE closed_at IS NULL",
+    "CREATE INDEX attempts_by_closing ON attempts (closed_at, tag)",
     "CREATE INDEX withdrawn_attempts ON attempts (ended_at) WHERE slurm_id IS NULL",
     "CREATE INDEX unnamed_attempts ON attempts (session) WHERE named_at IS NULL AND outcome IS NULL",
     """CREATE TABLE submissions (
@@ -36,6 +36,9 @@ _TABLES = (
     """CREATE TABLE events (
         id INTEGER PRIMARY KEY AUTOINCREMENT, tag TEXT NOT NULL, at REAL NOT NULL, kind TEXT NOT NULL,
         detail TEXT NOT NULL)""",
+    """CREATE TABLE slurm_calls (
+        operation TEXT PRIMARY KEY, calls INTEGER NOT NULL, errors INTEGER NOT NULL, seconds REAL NOT NULL,
+        last_success_at REAL)""",
 )
 
 _PLAIN = [field.name for field in dataclasses.fields(Attempt) if field.init and field.name != "outcome"]
@@ -68,6 +71,17 @@ SELECT_ATTEMPTS = f"SELECT {', '.join(_PLAIN + _OUTCOME_COLUMNS)} FROM attempts"
 SAVE_ATTEMPT = _insert("attempts", _PLAIN + _OUTCOME_COLUMNS) + f" ON CONFLICT (tag) DO UPDATE SET {', '.join(_MERGE)}"
 SAVE_SUBMISSION = _insert("submissions", _SUBMISSION) + " ON CONFLICT (tag) DO NOTHING"
 SAVE_EVENT = _insert("events", ["tag", "at", "kind", "detail"])
+COUNT_CALLS = """INSERT INTO slurm_calls VALUES (?, ?, ?, ?, ?) ON CONFLICT (operation) DO UPDATE SET
+    calls = calls + excluded.calls, errors = errors + excluded.errors, seconds = seconds + excluded.seconds,
+    last_success_at = coalesce(excluded.last_success_at, last_success_at)"""
+
+# A few at a time, so that pruning never holds up a request.
+_EXPIRED = "SELECT tag FROM attempts WHERE closed_at < ? ORDER BY closed_at, tag LIMIT 1000"
+PRUNE = (
+    f"DELETE FROM submissions WHERE tag IN ({_EXPIRED})",
+    f"DELETE FROM attempts WHERE tag IN ({_EXPIRED})",
+    "DELETE FROM events WHERE id IN (SELECT id FROM events ORDER BY id LIMIT 10000) AND at < ?",
+)
 
 
 def prepare(connection: sqlite3.Connection) -> None:
