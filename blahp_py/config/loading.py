@@ -130,6 +130,8 @@ def _set(config: Config, key: str, value: object, path: Path) -> None:
 def _checked(key: str, value: object) -> Any:
     """The value as the setting's type, or a ValueError that says what was expected."""
     kind = _TYPES[key]
+    if any("\0" in str(item) for item in (value if isinstance(value, list) else [value])):
+        raise ValueError("free of NUL characters")
     if typing.get_origin(kind) is Literal:
         return _one_of(typing.get_args(kind), value)
     if typing.get_origin(kind) is tuple:

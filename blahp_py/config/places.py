@@ -1,10 +1,13 @@
 """Where a site and a user keep their files."""
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
 SITE_SCRIPT = "slurm_local_submit_attributes.sh"
+_LEFTOVER = re.compile(r"[.#].*|.*(?:~|\.rpm(?:new|save|orig)|\.dpkg-\w+)", re.DOTALL)
+"""What editors and package managers leave beside a file."""
 
 
 @dataclass(frozen=True)
@@ -18,7 +21,8 @@ class Places:
     @classmethod
     def of_this_user(cls) -> "Places":
         home, remote = Path.home(), os.environ.get("BLAHPD_LOCATION")
-        blah_config = Path(os.environ.get("BLAHPD_CONFIG_LOCATION") or f"{remote or ''}/etc/blah.config")
+        named = (os.environ.get("BLAHPD_CONFIG_LOCATION"), remote and f"{remote}/etc/blah.config")
+        blah_config = Path(next((path for path in named if path and os.access(path, os.R_OK)), "/etc/blah.config"))
         script_folders = ["/etc/blahp", *([f"{remote}/etc/blahp"] if remote else []), f"{home}/.blah"]
         return cls(
             own_folders=(Path("/etc/blahp-py"), home / ".config/blahp-py"),
@@ -37,7 +41,7 @@ class Places:
             path
             for config in self.blah_configs
             for path in (config, *_files_in(Path(f"{config}.d"), ""))
-            if os.access(path, os.R_OK)
+            if os.access(path, os.R_OK) and path.is_file()
         ]
 
     def site_script(self) -> Path | None:
@@ -49,4 +53,4 @@ def _files_in(folder: Path, suffix: str) -> list[Path]:
         names = os.listdir(folder)
     except (FileNotFoundError, NotADirectoryError):
         return []
-    return [folder / name for name in sorted(names) if name.lower().endswith(suffix) and not name.startswith(".")]
+    return [folder / name for name in sorted(names) if name.lower().endswith(suffix) and not _LEFTOVER.fullmatch(name)]

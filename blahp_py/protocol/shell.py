@@ -70,7 +70,7 @@ class Shell:
         if reply.submitted:
             # Results that arrive meanwhile must not be announced ahead of this reply.
             self._held_back = bytearray()
-            await self._gateway.note_delivery(reply.submitted)
+            await spawn(self._gateway.note_delivery(reply.submitted))  # a failure there is only logged
             reply.output, self._held_back = reply.output + self._held_back, None
         self._write(reply.output)
         if reply.request:

@@ -21,13 +21,14 @@ STRING = r'"(?:[^"\\]++|\\.)*+"'
 _TOKEN = re.compile(
     rf"""{STRING} | '(?:[^'\\]++|\\.)*+' | //[^\n]*+ | /\*.*?\*/ | (?P<unclosed>["']|/\*)
        | (?P<open>[\[({{]) | (?P<close>[\])}}]) | (?P<separator>[,;])
-       | (?P<operator>==|&&|\|\||[-+*/%<>!~&|^?.]|is(?:nt)?\b) | \w++""",
+       | (?P<operator>==|&&|\|\||[-+*/%<>!~&|^?.]|(?:\d\w*?)?is(?:nt)?\b) | \w++""",
     re.VERBOSE | re.DOTALL | re.IGNORECASE,
 )
 _RAW_BYTE = re.compile("[\udc80-\udcff]")
 # Others, such as eval and regexp, can take any amount of time or memory, and so can a nested ad.
 _CHEAP_FUNCTIONS = {"ifthenelse", "isundefined", "int", "real", "string", "strcat", "min", "max"}
 _CHEAP_FUNCTIONS |= {"ceiling", "floor", "round", "quantize", "tolower", "toupper"}
+_WHOLE_AD = re.compile(r"\b(?:self|my|target|root|toplevel|parent)\b(?!\.)")
 
 
 def check_limits(text: str) -> None:
@@ -65,7 +66,7 @@ class SubmitAd:
             if "\0" in text:
                 raise ValueError
             self._ad = classad2.ClassAd(_RAW_BYTE.sub(lambda byte: f"\\{ord(byte[0]) & 0xFF:o}", text))
-            self._names = {name.lower(): name for name in self._ad}
+            self._names = {name.lower(): name for name in self._ad if name.isascii()}
         except (classad2.ClassAdException, ValueError):
             raise BadRequest(f"The job's ad is not a valid ClassAd and cannot be parsed: {excerpt(text)}") from None
 
@@ -86,6 +87,8 @@ class SubmitAd:
         except UnicodeDecodeError as error:
             # The library hands over strings only as UTF-8, but its error carries the bytes.
             return error.object.decode(errors="surrogateescape")
+        except (ValueError, OverflowError, classad2.ClassAdException):
+            raise self._wrong(name, "a plain value") from None
         return None if value is classad2.Value.Undefined else value
 
     def text(self, name: str) -> str | None:
@@ -96,8 +99,11 @@ class SubmitAd:
 
     def flag(self, name: str) -> bool | None:
         value = self.value(name)
-        spellings = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False, "none": None}
-        if str(value).lower() not in spellings:
+        spellings = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+        if value is None:
+            return None
+        # The library's `error` is a kind of int, and prints as 1.
+        if type(value) not in (bool, int, str) or str(value).lower() not in spellings:
             raise self._wrong(name, "true or false")
         return spellings[str(value).lower()]
 
@@ -120,7 +126,8 @@ class SubmitAd:
         source = repr(expression)
         code = re.sub(STRING, "", source).lower()
         calls, words = set(re.findall(r"(\w+)\s*\(", code)), set(re.findall(r"\w+", code))
-        costly = len(source) > MAX_EXPRESSION_SIZE or "[" in code or "'" in code or not calls <= _CHEAP_FUNCTIONS
+        reaches_an_ad = "[" in code or "'" in code or _WHOLE_AD.search(code)
+        costly = len(source) > MAX_EXPRESSION_SIZE or reaches_an_ad or not calls <= _CHEAP_FUNCTIONS
         if costly or not all(map(self._is_small_literal, words & self._names.keys())):
             raise BadRequest(
                 f"{name} is an expression that the gateway does not evaluate: {excerpt(source)}. "

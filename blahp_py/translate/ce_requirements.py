@@ -3,23 +3,36 @@
 import re
 from collections import Counter
 
-from blahp_py.translate.ad import STRING
+from blahp_py.errors import BadRequest
+from blahp_py.translate.ad import STRING, SubmitAd
 
 # The library has no API for walking an expression, but it prints every one in the same way.
 _NAME = r"(?:\w++\.)*+(?!(?:true|false|undefined|error)\b)([A-Za-z_]\w*+)"
 _VALUE = rf"({STRING}|-?\d++)"
+_LITERAL = rf"({STRING}|-?\d[\d.E+-]*+|true|false|undefined)"
 _COMPARES = r" (==|is|=\?=|<=|>=|<|>) "
 _TERM = re.compile(
     rf"""(?:^|(?<=[(,])|(?<=&&\ )|(?<=\|\|\ )|(?<=[?:]\ ))
          (?: {_NAME}{_COMPARES.replace(" ", "[ ]")}{_VALUE}
            | {_VALUE}{_COMPARES.replace(" ", "[ ]")}{_NAME}
-           | (?i:member)\({_VALUE},{_NAME}\) )
+           | (?i:member)\({_LITERAL},{_NAME}\) )
          (?=$|[),]|\ (?:&&|\|\||[?:]))
        | {STRING} | '(?:[^'\\]++|\\.)*+'""",
     re.VERBOSE | re.DOTALL | re.ASCII,
 )
 _SUFFIXES = {"<": "_Max", "<=": "_Max", ">": "_Min", ">=": "_Min"}
 _MIRROR = str.maketrans("<>", "><")
+
+
+def read_ce_requirements(ad: SubmitAd) -> dict[str, str]:
+    expression = ad.source("CERequirements")
+    if re.fullmatch(STRING, expression, re.DOTALL):
+        # As in blahpd, a string holds the expression, and one that cannot be parsed gives no variables.
+        try:
+            expression = SubmitAd(f"[held = {ad.text('CERequirements')}]").source("held")
+        except BadRequest:
+            return {}
+    return requirement_variables(expression)
 
 
 def requirement_variables(expression: str) -> dict[str, str]:

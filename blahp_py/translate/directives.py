@@ -1,13 +1,12 @@
 """#SBATCH lines, read as sbatch reads them, each with its origin."""
 
-import functools
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 PREFIX = "#SBATCH"
 _QUOTED = r""""(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+'"""
-_WORD = re.compile(rf"""(?:[^\s"'\\#]++|\\.|{_QUOTED})++""")
+_WORD = re.compile(rf"""(?:[^\s"'\\#]++|\\.|{_QUOTED})++""", re.ASCII)
 _UP_TO_COMMENT = re.compile(rf"""(?:[^"'\\#]++|\\.|{_QUOTED}|["'\\].*)*+""")
 _SHORT_WITH_VALUE = {
     "A": "account", "a": "array", "B": "extra-node-info", "b": "begin", "C": "constraint", "c": "cpus-per-task",
@@ -28,7 +27,6 @@ class Directive:
     """Long names with their values, empty for a flag. A word that belongs to no option has an empty name."""
 
 
-@functools.lru_cache(maxsize=256)
 def read_directive(line: str, origin: str = "") -> Directive:
     """Without an `origin`, the line's comment gives it."""
     body = line.removeprefix(PREFIX)

@@ -64,7 +64,8 @@ def _locate(iwd: str, name: str, attribute: str) -> str:
             f"{attribute} names the URL {excerpt(name)}, but this gateway transfers only files. "
             "Let the job fetch or send it."
         )
-    return os.path.join(iwd, path)
+    # Out and Err may spell one file in two ways. Dropping ".." would be wrong behind a link.
+    return re.sub(r"/(?:\.?/)++", "/", os.path.join(iwd, path))
 
 
 def _name_at_destination(name: str) -> str:
@@ -81,7 +82,7 @@ def _output(iwd: str, name: str, remaps: dict[str, str], required: bool) -> Copy
     base = _name_at_destination(name)
     destination = _locate(iwd, remaps.get(name) or remaps.get(base) or f"./{base}", "TransferOutputRemaps")
     destination = destination + base if destination.endswith("/") else destination
-    return Copy(name, destination.replace("/./", "/"), required)
+    return Copy(name, destination, required)
 
 
 def _listed_outputs(iwd: str, listed: str, remaps: dict[str, str]) -> tuple[Copy, ...]:
@@ -89,4 +90,6 @@ def _listed_outputs(iwd: str, listed: str, remaps: dict[str, str]) -> tuple[Copy
 
 
 def _remapped_outputs(iwd: str, remaps: dict[str, str]) -> tuple[Copy, ...]:
-    return tuple(_output(iwd, name, remaps, required=False) for name in remaps if not name.startswith(("/", "../")))
+    """These are moved, not copied, so only what lies inside the run folder counts."""
+    inside = (name for name in remaps if os.path.normpath(name).split("/")[0] not in ("", ".", ".."))
+    return tuple(_output(iwd, name, remaps, required=False) for name in inside)

@@ -7,7 +7,7 @@ from blahp_py.errors import BadRequest
 from blahp_py.text import excerpt
 from blahp_py.translate import syntax
 from blahp_py.translate.ad import SubmitAd
-from blahp_py.translate.ce_requirements import requirement_variables
+from blahp_py.translate.ce_requirements import read_ce_requirements
 from blahp_py.translate.files import Files, read_files
 
 CLUSTER_NAME = r"(?!all$)\w[\w.-]{0,63}"
@@ -64,7 +64,7 @@ class JobRequest:
 
 def read_request(ad: SubmitAd) -> JobRequest:
     require_slurm(ad.text("gridtype") or _batch_system_of(ad.text("GridResource") or "") or "slurm")
-    ce_requirements = requirement_variables(ad.source("CERequirements"))
+    ce_requirements = read_ce_requirements(ad)
     return JobRequest(
         identity=_identity(ad, ce_requirements),
         resources=_resources(ad),

@@ -25,7 +25,8 @@ def split_v2(text: str, attribute: str) -> list[str]:
 
 
 def split_v1_environment(text: str, delimiter: str) -> list[str]:
-    entries = (entry.lstrip(_SPACE) for entry in text.split(delimiter))
+    """As in HTCondor, a line break separates entries too."""
+    entries = (entry.lstrip(_SPACE) for entry in text.replace("\n", delimiter).split(delimiter))
     return [entry for entry in entries if entry]
 
 

@@ -1,5 +1,6 @@
 """The Jinja2 templates: ours, and a site's that extend them."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -31,7 +32,10 @@ class Templates:
 
     def render(self, name: str, **context: object) -> str:
         try:
-            return self._environments[name].get_template(name).render(context)
+            template = self._environments[name].get_template(name)
+            if name in self._overrides:
+                self._check_override(name, template)
+            return template.render(context)
         except GatewayError:
             raise
         except Exception as error:
@@ -39,6 +43,14 @@ class Templates:
                 raise
             line = f", line {error.lineno}" if isinstance(error, jinja2.TemplateSyntaxError) else ""
             raise SiteError(f"The template {self._overrides[name].path}{line} failed: {error}") from None
+
+    def _check_override(self, name: str, template: jinja2.Template) -> None:
+        """Jinja2 takes either slip in silence, and the job would run without the site's lines or without ours."""
+        file, blocks = self._overrides[name], self._environments[name].get_template(f"default/{name}").blocks
+        if not re.search(rf"""extends\s+["']default/{re.escape(name)}["']""", file.text):
+            raise SiteError(f'The template {file.path} must begin with {{% extends "default/{name}" %}}')
+        if unknown := sorted(template.blocks.keys() - blocks.keys()):
+            raise SiteError(f"The template {file.path} has an unknown block {unknown[0]}: use {', '.join(blocks)}")
 
 
 class _Context(Context):

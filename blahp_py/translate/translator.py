@@ -16,6 +16,7 @@ from blahp_py.translate.staging import Staging, plan_staging
 from blahp_py.translate.templates import DIRECTIVES, SCRIPT, Templates
 
 HIDDEN = "(hidden)"
+MAX_EXTRA_SUBMIT_ARGS = 10_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +49,7 @@ class Translator:
             return self._templates.render(
                 SCRIPT,
                 directives=[Verbatim(f"{PREFIX} {each.text}  # {excerpt(each.origin, 200)}") for each in directives],
+                options=effective_options(directives),
                 tag=str(placement.tag),
                 attempt_folder=placement.folder,
                 run_parent=run_parent,
@@ -91,6 +93,8 @@ class Translator:
 
 def _extra_directives(text: str) -> list[Directive]:
     """blahpd prints them with `echo -e`, so a spelled-out \\n separates lines too."""
+    if len(text) > MAX_EXTRA_SUBMIT_ARGS:
+        raise BadRequest(f"BatchExtraSubmitArgs is too long: the limit is {MAX_EXTRA_SUBMIT_ARGS} characters.")
     lines = [line.strip() for line in re.split(r"[\r\n]|\\n", text)]
     if unprintable := next((line for line in lines if not line.replace("\t", " ").isprintable()), None):
         raise BadRequest(f"BatchExtraSubmitArgs holds control characters: {excerpt(unprintable)}")

@@ -1,0 +1,238 @@
+"""The batch script under real bash, with Slurm's variables and no Slurm."""
+
+import functools
+import os
+import signal
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from blahp_py.config.places import SITE_SCRIPT
+from blahp_py.gateway import folder, sandbox
+from tests.support.site import wait
+from tests.support.translation import BLAH_CONFIG, TOML, BatchRun, SiteFiles, v2, write
+
+
+@pytest.fixture
+def site_files(tmp_path):
+    return SiteFiles(tmp_path / "etc")
+
+
+@pytest.fixture
+def job(site_files, tmp_path):
+    return functools.partial(BatchRun, site_files, tmp_path / "iwd")
+
+
+def names_in(path):
+    return {each.name for each in path.iterdir() if not each.name.startswith(".blahp-")} - {"job.sh", "out", "err"}
+
+
+def test_a_success_is_recorded_and_cleaned_up(job):
+    run = job("cat; pwd; echo bad >&2; echo $BLAHP_CORES $BLAHP_MEMORY_MB $BLAHP_DEADLINE", {"in": "x\n"}, In="in")
+    assert run.run() == 0
+    assert (run.read(), run.read("err")) == (f"x\n{run.translation.run_folder}\n4 2000 1900000000\n", "bad\n")
+    assert (run.evidence.claimed_by, run.evidence.is_complete) == ("42", True)
+    assert (run.record.exit_code, run.record.node, run.record.cores, run.record.errors) == (0, "n1", 4, [])
+    assert not os.path.exists(run.translation.run_folder)
+
+
+def test_only_the_job_that_claimed_the_attempt_runs_it(job):
+    run = job("echo $SLURM_JOB_ID >>$0.runs")
+    assert [run.run(), run.run(SLURM_JOB_ID="43"), run.run()] == [0, 75, 0]
+    assert run.read("job.sh.runs") == "42\n42\n"
+
+
+def test_a_withdrawn_attempt_never_runs(job):
+    run = job("touch $0.ran")
+    assert folder.withdraw(run.placement)
+    assert run.run() == 75
+    assert os.listdir(run.iwd / f".blahp-{run.placement.tag.key}") == [run.placement.tag.nonce + ".plan"]
+    assert names_in(run.iwd) == set()
+
+
+@pytest.mark.parametrize(
+    ("payload", "code", "number"),
+    [("exit 3", 3, None), ("exit 139", 139, None), ("exit 255", 255, None), ("kill -SEGV $$", None, 11),
+     ("sleep 0.5; exit 143", 143, None), ("sleep 0.5; kill -TERM $$", None, 15), ("kill -KILL $$", None, 9)],
+)  # fmt: skip
+def test_an_exit_code_is_told_from_a_signal_and_output_comes_back(job, payload, code, number):
+    run = job(f"ulimit -c 0; echo partial >result; {payload}")
+    assert run.run() == (code or 128 + number)
+    assert (run.record.exit_code, run.record.exit_signal) == (code, number)
+    assert run.read("result") == "partial\n"
+
+
+@pytest.mark.parametrize("name", ["TERM", "INT", "HUP", "QUIT", "XCPU", "USR1", "USR2"])
+def test_a_signal_reaches_the_payload(job, name):
+    run = job(f"ulimit -c 0; trap 'echo {name} >got; exit 0' {name}; touch $0.ready; while :; do sleep 0.1; done")
+    process = run.start()
+    wait((run.iwd / "job.sh.ready").exists, "the payload")
+    process.send_signal(signal.Signals["SIG" + name])
+    is_notice = name.startswith("USR")
+    assert process.wait(120) == (0 if is_notice else 70)
+    assert (run.read("got"), run.record.stop_signal) == (name + "\n", "" if is_notice else name)
+
+
+def test_an_exit_code_after_a_signal_is_still_a_code(job):
+    run = job("trap 'exit 143' TERM; kill $PPID; while :; do sleep 0.1; done")
+    assert (run.run(), run.record.exit_code, run.record.stop_signal) == (143, 143, "TERM")
+
+
+def test_a_payload_does_not_start_after_a_signal(job, site_files):
+    site_files.write(SITE_SCRIPT, "echo 'kill $$'")
+    run = job("touch $0.ran")
+    assert (run.run(), run.record.stop_signal, names_in(run.iwd)) == (70, "TERM", set())
+
+
+@pytest.mark.parametrize(
+    ("attributes", "kind", "cause"),
+    [
+        ({"TransferInput": "gone"}, "input", "gone could not be copied to gone: No such file"),
+        ({"In": "gone"}, "input", "gone could not be read: No such file"),
+        ({"Out": "gone/out"}, "output", "gone/out could not be written: No such file"),
+        ({"Cmd": "gone"}, "launch", "gone is missing or not executable"),
+        ({"Cmd": "plain", "StageCmd": False}, "launch", "plain is missing or not executable"),
+        ({"TransferOutput": "gone"}, "output", "gone could not be copied"),
+        ({"TransferOutputRemaps": "made=gone/made"}, "output", "gone/made: No such file"),
+    ],
+)
+def test_a_failure_around_the_payload_is_recorded(job, attributes, kind, cause):
+    run = job("echo x >made", {"plain": "true"}, **attributes)
+    assert run.run() == 70
+    [error] = run.record.errors
+    assert error[0] == kind
+    assert cause in error[1]
+
+
+def test_a_command_that_lost_its_mode_runs_from_a_copy(job):
+    run = job("", {"spooled": "#!/bin/sh\necho ran"}, Cmd="spooled")
+    assert (run.run(), run.read(), (run.iwd / "spooled").stat().st_mode & 0o111) == (0, "ran\n", 0)
+
+
+def test_out_and_err_can_be_one_file(job):
+    run = job("echo one; echo two >&2; echo three", Err=".//out")
+    assert (run.run(), run.read()) == (0, "one\ntwo\nthree\n")
+
+
+def test_inputs_are_copied_and_only_new_or_changed_files_come_back(job):
+    files = {"in/kept": "", "in/changed": "old", "whole/a": "", "contents/.b": "", "contents/deep/c": ""}
+    payload = "find . -type f | sort; echo new >changed; mkdir folder; touch .hidden new folder/x; chmod 500 folder"
+    run = job(payload, files, TransferInput="in/kept, in/changed,whole,contents/")
+    assert run.run() == 0
+    assert run.read().split() == ["./.b", "./changed", "./deep/c", "./kept", "./whole/a"]
+    assert names_in(run.iwd) == {"in", "whole", "contents", "changed", ".hidden", "new"}
+    assert not os.path.exists(run.translation.run_folder)
+
+
+def test_listed_outputs_come_back_under_their_remaps(job):
+    remaps = "a = there/x\\;y ; b = there/"
+    payload = "mkdir sub whole flat; touch a b sub/c whole/d flat/e unlisted"
+    run = job(payload, {"there/old": ""}, TransferOutput="a,b,sub/c,whole,flat/", TransferOutputRemaps=remaps)
+    assert run.run() == 0
+    assert (names_in(run.iwd), names_in(run.iwd / "there")) == ({"there", "c", "whole", "e"}, {"old", "x;y", "b"})
+
+
+def test_remaps_apply_without_a_list(job):
+    run = job("touch -- -f other", TransferOutputRemaps="-f=moved; absent=never; x/../../record=stolen")
+    assert (run.run(), names_in(run.iwd)) == (0, {"moved", "other"})
+
+
+def test_run_in_workdir(job, site_files):
+    site_files.write(BLAH_CONFIG, "blah_run_in_workdir=yes")
+    run = job("pwd; cat in >result", {"in": "x"}, TransferInput="in", TransferOutput="result")
+    assert (run.run(), run.read(), run.read("result"), run.read("in")) == (0, f"{run.iwd}\n", "x", "x")
+
+
+@pytest.mark.parametrize("scratch", ["{}/scratch", "../scratch"])
+def test_a_scratch_folder_can_be_named_by_the_node(job, site_files, tmp_path, scratch):
+    site_files.write(BLAH_CONFIG, "blah_wn_temporary_home_dir='$SCRATCH'")
+    run = job("dirname $PWD; stat -c %a .; touch made")
+    assert run.run(SCRATCH=scratch.format(tmp_path)) == 0
+    assert (run.read().split(), names_in(run.iwd)) == ([f"{tmp_path}/scratch", "700"], {"made"})
+    assert os.listdir(tmp_path / "scratch") == []
+
+
+def test_with_staging_dir_the_node_never_sees_iwd(job, site_files, tmp_path):
+    site_files.write(TOML, f'staging_dir = "{tmp_path}/staging"')
+    files = {"in": "1", "stdin": "2", "data/three": "3", "proxy": "4"}
+    payload = "cat in - three $X509_USER_PROXY; touch new remapped"
+    run = job(payload, files, In="stdin", TransferInput="in,data/", x509userproxy="proxy",
+              TransferOutputRemaps="remapped=data/moved")  # fmt: skip
+    assert str(run.iwd) not in run.translation.script
+    assert run.run() == 0
+    assert sandbox.bring_back(run.placement, script_was_cut_short=False) == []
+    assert (run.read(), run.read("new"), run.read("data/moved")) == ("1234", "", "")
+
+
+def test_environment_files_and_the_wrapper_follow_the_jobs_environment(job, site_files):
+    conf = site_files.write("env.conf", 'if true; then\r\n  declare -x SEEN="$MINE"\r\nfi\r\nset -- x\r\nreturn 0\r\n')
+    site_files.write(BLAH_CONFIG, f"blah_job_env_confs={conf},/absent\nblah_job_wrapper='env WRAPPED=yes'")
+    run = job('echo "$SEEN $WRAPPED $1"; exit 4', Environment="MINE=mine", Arguments="'a  b'")
+    assert (run.run(), run.read()) == (4, "mine yes a  b\n")
+
+
+@pytest.mark.parametrize(("config", "path"), [("", "/mine:/usr/bin:/bin"), ("blah_merge_paths=no", "/mine")])
+def test_the_nodes_path_follows_the_jobs(job, site_files, config, path):
+    site_files.write(BLAH_CONFIG, config)
+    run = job("echo $PATH; : >made", Environment="PATH=/mine")
+    assert (run.run(), run.read(), run.read("made")) == (0, path + "\n", "")
+
+
+def test_the_site_scripts_options_and_traps_do_not_break_the_record(job, site_files):
+    site_files.write(SITE_SCRIPT, "echo 'export SITE=yes; set -euCf; trap true EXIT TERM'")
+    run = job("echo $SITE; touch made; exit 3", {"out": "old"})
+    assert (run.run(), run.read(), run.read("made"), run.evidence.is_complete) == (3, "yes\n", "", True)
+
+
+@pytest.mark.parametrize(("squeue", "deadline"), [("echo 1900003000", 1900003000), ("echo N/A", 1900000000)])
+def test_a_job_that_can_be_shortened_asks_for_its_deadline(job, tmp_path, squeue, deadline):
+    write(tmp_path / "bin/squeue", f"#!/bin/sh\n{squeue}", 0o755)
+    run = job("echo $BLAHP_DEADLINE", BatchRuntimeMin=600)
+    assert run.run(PATH=f"{tmp_path}/bin:/usr/bin:/bin") == 0
+    assert int(run.read()) == run.record.deadline == deadline
+
+
+SHELL_SYNTAX = ["'", '"', "\\", "$(id)", "`id`", "$HOME", "\n#SBATCH -p x\n", "\r", " ", "*", "~", "-", "=", "!", "{{"]
+pieces = st.sampled_from(SHELL_SYNTAX) | st.binary(max_size=4).map(os.fsdecode) | st.text(max_size=3)
+texts = st.lists(pieces, max_size=5).map(lambda parts: os.fsdecode(os.fsencode("".join(parts))).replace("\0", ""))
+file_names = texts.map(lambda text: text.replace("/", "").replace(",", "") + "x")
+# Each example starts several processes.
+fewer = settings(max_examples=settings().max_examples // 2)
+
+
+@fewer
+@given(st.lists(texts, max_size=4), st.dictionaries(texts.map(lambda text: text.replace("=", "") + "x"), texts))
+def test_arguments_and_environment_arrive_byte_for_byte(arguments, variables):
+    entries = [f"{name}={value}" for name, value in variables.items()]
+    with tempfile.TemporaryDirectory() as root:
+        payload = "cat /proc/$$/environ >&2; printf '%s\\0' . \"$@\""
+        job = functools.partial(BatchRun, SiteFiles(Path(root)), Path(root, "iwd"))
+        run = job(payload, Arguments=v2(arguments), Environment=v2(entries))
+        assert run.run() == 0
+        assert run.read().split("\0")[1:-1] == arguments
+        assert set(entries) <= set(run.read("err").split("\0"))
+
+
+@fewer
+@given(file_names, file_names, st.booleans())
+def test_paths_arrive_byte_for_byte(folder_name, name, is_listed):
+    name = name.lstrip(" \t\r\n")
+    with tempfile.TemporaryDirectory() as root:
+        iwd = Path(root, "home", folder_name)
+        write(iwd / f"{name}.cmd", '#!/bin/sh\ncat; cat -- "$1.in" >"$1.made"', 0o755)
+        files = {
+            "Cmd": "cmd",
+            "In": "stdin",
+            "Out": "out",
+            "TransferInput": "in",
+            "TransferOutput": is_listed and "made",
+        }
+        run = BatchRun(
+            SiteFiles(Path(root)), iwd, "", {f"{name}.stdin": "1", f"{name}.in": "2"}, Arguments=v2([name]),
+            **{attribute: f"{name}.{suffix}" for attribute, suffix in files.items() if suffix},
+        )  # fmt: skip
+        assert run.run() == 0
+        assert (run.read(f"{name}.out"), run.read(f"{name}.made")) == ("1", "2")
