@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 JOBS ?= $(shell echo $$(( $$(nproc) * 3 )))
 SHELL_SCRIPTS := .ci/run $(shell grep -rlI '^\#!/bin/bash' container job_router)
 
-.PHONY: test quick lint sites demo shell clean-sites
+.PHONY: bench test quick lint sites demo shell clean-sites
 
 test: lint sites
 	$(BIN)/pytest -n $(JOBS) --durations=10
@@ -23,6 +23,9 @@ lint: $(VENV)/.installed
 sites:
 	container/run --suite trixie --build-only
 	container/run --suite forky --build-only
+
+bench:
+	$(PYTHON) -m benchmarks.speed $(BENCH)
 
 shell:
 	@container/run

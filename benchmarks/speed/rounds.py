@@ -1,0 +1,241 @@
+"""The rounds. `python -m benchmarks.speed.rounds NAME REPEATS SCALE` plays one inside a site and prints JSON."""
+
+import importlib.util
+import json
+import os
+import re
+import statistics
+import sys
+import time
+from pathlib import Path
+
+from benchmarks.speed import instruments
+from benchmarks.speed.instruments import Bench, TimedGahp
+from tests.support import ads, condor, site, slurm
+from tests.support.gridmanager import COMPLETED, IDLE, Gahp
+
+LIBRARIES = "asyncio, sqlite3, tomllib, classad2, jinja2"
+BURST, BURST_SECONDS, SWEEP_SECONDS = 1000, 10, 30
+
+
+def start(bench):
+    for _ in bench.repeats:
+        pairs = [(_start_up(), _bare_import()) for _ in range(bench.size(10))]
+        ours, bare = map(statistics.median, zip(*pairs, strict=True))
+        bench.record("seconds to the first replies", "ours", ours)
+        bench.record("seconds to the first replies", "importing our libraries", bare)
+
+
+def _start_up():
+    began = time.monotonic()
+    with Gahp():
+        return time.monotonic() - began
+
+
+def _bare_import():
+    program = f"import os, {LIBRARIES}; os._exit(0)"
+    return instruments.seconds_of(site.run, sys.executable, "-c", program, user="pilot")
+
+
+def submit(bench):
+    for runner, command in bench.turns():
+        with Gahp(command) as gahp:
+            jobs, rate = _burst(bench, gahp)
+            bench.record("submits a second", runner, rate)
+            before = instruments.slurm_requests("pilot")
+            _, rate = instruments.stream(gahp, (("BLAH_JOB_CANCEL", job) for job in jobs))
+            requests = instruments.slurm_requests("pilot") - before
+            assert not slurm.jobs("pending"), "a cancelled job is still pending"
+        bench.record("cancels a second", runner, rate)
+        bench.record("Slurm requests for 100 cancels", runner, 100 * requests / len(jobs))
+        instruments.forget()
+    for _ in bench.repeats:
+        bench.record("submits a second", "bare sbatch", instruments.bare_sbatch(bench.size(BURST))[1])
+        instruments.empty_queue()
+
+
+def _burst(bench, gahp):
+    jobs, rate = instruments.submit_all(gahp, instruments.parked_jobs(bench.size(BURST), "pilot"), BURST_SECONDS)
+    assert len(slurm.jobs("pending")) == len(jobs), "Slurm does not have one job for each submission"
+    return jobs, rate
+
+
+def transports(bench):
+    names = ["commands", "slurmrestd"]
+    if importlib.util.find_spec("pyslurm"):
+        names.append("pyslurm")
+    else:
+        bench.notes.append("PySlurm was not installed.")
+    for _ in bench.repeats:
+        bare = instruments.bare_sbatch(bench.size(BURST))[1]
+        for name in names:
+            instruments.empty_queue()
+            with instruments.transport(name), Gahp() as gahp:
+                bench.record(f"submits a second through {name}", "ours", _burst(bench, gahp)[1])
+                bench.record(f"submits a second through {name}", "bare sbatch", bare)
+
+
+def chain(bench):
+    count = bench.size(BURST)
+    script = site.write("/home/pilot/chain/job.sh", "#!/bin/sh\n", "pilot", 0o755)
+    lines = ["universe = grid", "grid_resource = batch slurm", "batch_queue = parked", f"executable = {script}"]
+    description = site.write(script.with_suffix(".sub"), "\n".join([*lines, f"queue {count}", ""]), "pilot")
+    # Back from the site's test values to those that we ship.
+    condor.configure("GRIDMANAGER_DEBUG =", "GRIDMANAGER_JOB_PROBE_INTERVAL = 5", "GRIDMANAGER_JOB_PROBE_RATE = 200")
+    for runner, command in bench.turns():
+        condor.configure(f"SLURM_GAHP = {command}")
+        site.start("condor")
+        seconds = instruments.seconds_of(_into_slurm, description, count)
+        bench.record(f"seconds for {count:,} jobs, condor_submit to Slurm", runner, seconds)
+        site.stop("condor")
+        site.wait(lambda: not site.processes("pilot", "gridmanager|gahp|blahpd"), "the GAHP to exit")
+        Path("/var/spool/condor/job_queue.log").unlink()
+        instruments.empty_queue()
+
+
+def _into_slurm(description, count):
+    goal = instruments.slurm_submissions() + count
+    site.run("condor_submit", description, user="pilot", cwd=description.parent)
+    site.wait(lambda: instruments.slurm_submissions() >= goal, "all jobs to be in Slurm", 600)
+
+
+def queue(bench):
+    """One queue, filled once, serves both GAHPs and all repeats."""
+    small, large = bench.size(10_000), bench.size(100_000)
+    own = _fill(small)
+    for runner, command in bench.turns():
+        _sweep(bench, runner, command, own, f"{small:,} live jobs")
+    foreign, _ = instruments.bare_sbatch(small, "pilot2")
+    for runner, command in bench.turns():
+        instruments.forget("pilot2")
+        with Gahp(command, "pilot2") as gahp:
+            rate = _statuses_of_pending(gahp, foreign)
+        bench.record(f"statuses a second, {small:,} jobs from bare sbatch", runner, rate)
+    own += _fill(large - small)
+    for _ in bench.repeats:
+        _sweep(bench, "ours", site.GAHP, own, f"{large:,} live jobs")
+    at_first = bench.figures[f"statuses a second, {small:,} live jobs"]["ours"]
+    bench.figures[f"statuses a second, {large:,} live jobs"][f"ours at {small:,}"] = at_first
+    _restarts(bench, f"{large:,} live jobs")
+
+
+def _fill(count):
+    with Gahp() as gahp:
+        jobs, _ = instruments.submit_all(gahp, instruments.parked_jobs(count))
+        # As a gridmanager would. A job whose id is never named is a suspected orphan to the next GAHP.
+        instruments.ask_statuses(gahp, jobs)
+    return jobs
+
+
+def _sweep(bench, runner, command, jobs, size):
+    instruments.forget_stock_listing()
+    with TimedGahp(command) as gahp, instruments.memory_samples(gahp) as samples:
+        rate = _statuses_of_pending(gahp, jobs)
+    bench.record(f"statuses a second, {size}", runner, rate)
+    bench.record(f"peak MiB, {size}", runner, max(samples))
+    bench.record(f"seconds of the slowest immediate reply, {size}", runner, gahp.slowest_reply)
+
+
+def _statuses_of_pending(gahp, jobs):
+    seconds = SWEEP_SECONDS if gahp.process.args == site.GAHP else BURST_SECONDS
+    statuses, rate = instruments.ask_statuses(gahp, jobs, seconds)
+    assert set(statuses) == {IDLE}, f"pending jobs have the statuses {set(statuses)}"
+    return rate
+
+
+def _restarts(bench, size):
+    figure = f"seconds from a restart to a submit's result, ledger of {size}"
+    for _ in bench.repeats:
+        instruments.forget("hpc")
+        bench.record(figure, "ours", _first_submit("pilot"))
+        bench.record(figure, "an empty ledger", _first_submit("hpc"))
+
+
+def _first_submit(user):
+    requests, began = instruments.parked_jobs(1, user), time.monotonic()
+    with Gahp(user=user) as gahp:
+        jobs, _ = instruments.submit_all(gahp, requests)
+        seconds = time.monotonic() - began
+        gahp.cancel(*jobs)
+    return seconds
+
+
+def quiet(bench):
+    """Three GAHPs at once, as three users, whose requests the controller counts apart."""
+    few, many, seconds = bench.size(100), bench.size(2000), bench.size(300)
+    runs = {"pilot": (site.GAHP, few), "hpc": (site.GAHP, many), "pilot2": (site.STOCK_GAHP, few)}
+    gahps = {user: Gahp(command, user) for user, (command, _) in runs.items()}
+    jobs = {
+        user: instruments.submit_all(gahps[user], instruments.parked_jobs(count, user))[0]
+        for user, (_, count) in runs.items()
+    }
+
+    def sweep():
+        for user, gahp in gahps.items():
+            _statuses_of_pending(gahp, jobs[user])
+
+    sweep()
+    before, end = {user: instruments.slurm_requests(user) for user in runs}, time.monotonic() + seconds
+    while (left := end - time.monotonic()) > 0:
+        time.sleep(min(5, left))
+        sweep()
+    made = {user: instruments.slurm_requests(user) - before[user] for user in runs}
+    for user, count in ("pilot", few), ("hpc", many):
+        figure = f"Slurm requests in {seconds} s, {count:,} pending jobs"
+        bench.record(figure, "ours", made[user])
+        bench.record(figure, f"blahpd with {few:,}", made["pilot2"])
+
+
+def lag(bench):
+    for runner, command in bench.turns():
+        instruments.forget()
+        with Gahp(command) as gahp:
+            bench.record("seconds from a job's end to its status", runner, statistics.median(_lags(gahp)))
+
+
+def _lags(gahp):
+    live = {gahp.submit(ad): ad for ad in (ads.job_ad(f"sleep {5 + n}; date +%s.%N") for n in range(8))}
+    deadline = time.monotonic() + 300
+    while live:
+        assert time.monotonic() < deadline, f"{list(live)} were never reported as completed"
+        for job in [job for job in live if gahp.status(job)["JobStatus"] == COMPLETED]:
+            yield time.time() - float(ads.output(live.pop(job)))
+        time.sleep(0.5)
+
+
+def finished(bench):
+    batch, samples, deadline = bench.size(5000), [], time.monotonic() + 480
+    with Gahp([sys.executable, "-m", "benchmarks.speed.stand_in"]) as gahp:
+        while len(samples) < 40 and time.monotonic() < deadline:
+            _run_to_their_end(gahp, batch)
+            samples.append(instruments.memory(gahp))
+    total, early = f"{batch * len(samples):,} finished jobs", len(samples) // 10
+    bench.record(f"MiB after {total}", "ours", samples[-1])
+    bench.record(f"MiB after {total}", f"ours after {batch * (early + 1):,}", samples[early])
+    _restarts(bench, total)
+
+
+def _run_to_their_end(gahp, count):
+    jobs, _ = instruments.submit_all(gahp, instruments.parked_jobs(count))
+    site.wait(lambda: gahp.status(jobs[-1])["JobStatus"] == COMPLETED, "the last job's end")
+    site.wait(lambda: set(instruments.ask_statuses(gahp, jobs)[0]) == {COMPLETED}, "the end of every job")
+
+
+def _platform():
+    versions = site.run("condor_version").stdout.split()[1], site.run("sbatch", "--version").stdout.split()[-1]
+    processor = re.search(r"model name\s*: (.*)|$", Path("/proc/cpuinfo").read_text())[1] or os.uname().machine
+    disk = site.run("findmnt", "-no", "FSTYPE", "--target", instruments.LEDGERS).stdout.strip()
+    return (
+        "HTCondor {}, Slurm {}, ".format(*versions)
+        + f"{os.process_cpu_count()} cores of {processor}, ledger on {disk}."
+    )
+
+
+def main(name, repeats, scale):
+    bench = Bench(int(repeats), float(scale))
+    globals()[name](bench)
+    print(json.dumps({"figures": bench.figures, "notes": [_platform(), *bench.notes]}))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
