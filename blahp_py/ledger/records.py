@@ -80,7 +80,7 @@ class Attempt:
     outcome: Outcome | None = None
 
     # Not stored: these are on this process's monotonic clock.
-    known_since: float = field(default_factory=time.monotonic, init=False)
+    known_since: float = field(default_factory=lambda: time.monotonic(), init=False)
     """A listing that began earlier proves nothing by not having the job."""
     changed_at: float = field(default=float("-inf"), init=False)
     """A listing that began before our last change to the job is out of date."""

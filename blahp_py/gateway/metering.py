@@ -1,0 +1,48 @@
+"""Counts the requests to Slurm, their time and their failures, in the ledger, from where the metrics take them."""
+
+import time
+from collections.abc import Awaitable, Sequence
+from datetime import date
+from typing import TypeVar
+
+from blahp_py.ledger.ledger import Ledger
+from blahp_py.slurm.interface import BatchJob, NoAccounting, Slurm, SlurmError, SlurmJob
+
+T = TypeVar("T")
+
+
+class MeteredSlurm:
+    def __init__(self, slurm: Slurm, ledger: Ledger) -> None:
+        self._slurm = slurm
+        self._ledger = ledger
+
+    async def submit(self, job: BatchJob, seconds: float) -> tuple[str, str]:
+        return await self._metered("submit", self._slurm.submit(job, seconds))
+
+    async def jobs(self, cluster: str) -> dict[str, SlurmJob]:
+        return await self._metered("jobs", self._slurm.jobs(cluster))
+
+    async def history(self, cluster: str, ids: Sequence[str], since: date) -> list[SlurmJob]:
+        return await self._metered("history", self._slurm.history(cluster, ids, since))
+
+    async def cancel(self, cluster: str, ids: Sequence[str]) -> None:
+        await self._metered("cancel", self._slurm.cancel(cluster, ids))
+
+    async def hold(self, cluster: str, job_id: str) -> None:
+        await self._metered("change", self._slurm.hold(cluster, job_id))
+
+    async def release(self, cluster: str, job_id: str) -> None:
+        await self._metered("change", self._slurm.release(cluster, job_id))
+
+    async def requeue(self, cluster: str, job_id: str, held: bool) -> None:
+        await self._metered("change", self._slurm.requeue(cluster, job_id, held))
+
+    async def _metered(self, operation: str, call: Awaitable[T]) -> T:
+        began = time.monotonic()
+        try:
+            result = await call
+        except SlurmError as error:
+            self._ledger.count_call(operation, time.monotonic() - began, failed=not isinstance(error, NoAccounting))
+            raise
+        self._ledger.count_call(operation, time.monotonic() - began, failed=False)
+        return result
