@@ -27,6 +27,9 @@ sites:
 bench:
 	$(PYTHON) -m benchmarks.speed $(BENCH)
 
+demo:
+	@container/run --start '' -- python -m container.demo
+
 shell:
 	@container/run
 

@@ -1,0 +1,163 @@
+"""The demo, run inside the site: pilots fill the idle nodes, and an owner's job takes one node back."""
+
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.support import condor, site, slurm
+
+IDLE_CORES = 16
+FLAGS = Path("/tmp/demo")
+# A pilot works until the demo says that the work is done. Asked to leave, it saves what it has and exits 0, so that
+# only the gateway can tell a preempted pilot from one that has finished.
+PILOT = f"""\
+trap 'echo "$1 saved a checkpoint" >result.txt; exit 0' TERM
+echo "$1 started"
+touch {FLAGS}/$1.started
+until [[ -e {FLAGS}/done ]]; do sleep 1 & wait; done
+echo "$1 finished" >result.txt
+exit $2"""
+
+
+@dataclass
+class Pilot:
+    name: str
+    cores: int
+    exit_code: int
+    job: condor.Submission
+
+
+@dataclass
+class Outcome:
+    """What HTCondor's history and Slurm's accounting say of a pilot."""
+
+    pilot: Pilot
+    routed_id: str
+    slurm_id: str
+    history: dict
+    accounting: dict
+
+    def describe(self):
+        if self.history.get("ExitBySignal"):
+            return self.history.get("ExitReason", "killed, with no reason")
+        return f"exit code {self.history.get('ExitCode')}"
+
+    def returned(self, name):
+        path = self.pilot.job.folder / name
+        return path.read_text().strip() if path.exists() else None
+
+
+def say(text, started=time.monotonic()):  # noqa: B008
+    print(f"[{time.monotonic() - started:3.0f} s] {text}")
+
+
+def show_nodes():
+    running = [line.split() for line in site.sh("squeue -h -t running -o '%N %P %C'").splitlines()]
+    for node in ("n1", "n2", "n3", "n4"):
+        cores = "".join(("O" if queue == "hpc" else "p") * int(count) for at, queue, count in running if at == node)
+        print(f"          {node} {cores:.<8}")
+
+
+def start_site():
+    say("Starting HTCondor and Slurm")
+    site.start("syslog", "dbd", "slurm", "condor")
+    for job in [slurm.claim_nodes(node) for node in ("n1", "n2")]:
+        slurm.await_state(job, "RUNNING")
+    say(f"The owners (O) use two of four nodes, and {IDLE_CORES} cores are idle (.)")
+    show_nodes()
+
+
+def submit_pilot(number, cores):
+    name, exit_code = f"pilot{number}", 3 if number % 3 == 0 else 0
+    commands = [f"arguments = {name} {exit_code}", *([f"+xcount = {cores}"] if cores > 1 else [])]
+    return Pilot(name, cores, exit_code, condor.submit(PILOT, *commands))
+
+
+def fill_idle_nodes():
+    site.make_folder(FLAGS, "pilot")
+    sizes = [4] + [1] * (IDLE_CORES - 4)
+    say(f"Submitting {len(sizes)} vanilla pilots with -spool, the first with xcount = 4")
+    # The wide pilot starts first: narrow ones could leave no four cores on one node.
+    pilots = [submit_pilot(1, sizes[0])]
+    await_start(pilots)
+    pilots += [submit_pilot(number, cores) for number, cores in enumerate(sizes[1:], start=2)]
+    await_start(pilots)
+    say("The pilots (p) have filled the idle cores")
+    show_nodes()
+    return pilots
+
+
+def await_start(pilots):
+    for pilot in pilots:
+        condor.await_status(pilot.job, condor.RUNNING)
+        site.wait((FLAGS / f"{pilot.name}.started").exists, f"{pilot.name} to start")
+
+
+def preempt():
+    say("An owner submits a job that needs a whole node")
+    owner = slurm.sbatch(f"until [ -e {FLAGS}/done ]; do sleep 1; done", "--exclusive", "-N1")
+    slurm.await_state(owner, "RUNNING", seconds=180)
+    say(f"The owner's job runs on {slurm.field(owner, 'NodeList')}")
+    show_nodes()
+    return owner
+
+
+def collect(pilot):
+    history = condor.collect(pilot.job)
+    routed_id = condor.routed_id(pilot.job)
+    job = condor.gahp_id(routed_id)
+    return Outcome(pilot, routed_id, slurm.job_id(job), history, slurm.accounting(job, "State", "NodeList", "NCPUS"))
+
+
+def faults(outcome, owners_node):
+    """Where a pilot's outcome is not what must have happened to it."""
+    pilot, history, accounting = outcome.pilot, outcome.history, outcome.accounting
+    preempted = accounting["NodeList"] == owners_node
+    ending = "saved a checkpoint" if preempted else "finished"
+    checks = {
+        "its standard output": (outcome.returned("out"), f"{pilot.name} started"),
+        "its output file": (outcome.returned("result.txt"), f"{pilot.name} {ending}"),
+        "its cores in Slurm": (int(accounting["NCPUS"]), pilot.cores),
+        "its cores in the history": (history.get("CpusProvisioned"), pilot.cores),
+    }
+    if preempted:
+        checks["preemption in the history"] = ("preempt" in outcome.describe().lower(), True)
+    else:
+        checks["its end in the history"] = (outcome.describe(), f"exit code {pilot.exit_code}")
+    return [f"{pilot.name}, {what}: {got!r}, not {due!r}" for what, (got, due) in checks.items() if got != due]
+
+
+def show_table(outcomes):
+    row = "{:<8}{:<12}{:<11}{:<6}{:<7}{:<13}{}".format
+    print("\n" + row("CE job", "routed job", "Slurm job", "node", "cores", "Slurm state", "outcome in condor_history"))
+    for outcome in outcomes:
+        ids = outcome.pilot.job.id, outcome.routed_id, outcome.slurm_id
+        print(row(*ids, *(outcome.accounting[name] for name in ("NodeList", "NCPUS", "State")), outcome.describe()))
+
+
+def main():
+    sys.stdout.reconfigure(line_buffering=True)
+    start_site()
+    pilots = fill_idle_nodes()
+    owner = preempt()
+    say("The other pilots finish their work, and the submitter fetches all output")
+    (FLAGS / "done").touch()
+    outcomes = [collect(pilot) for pilot in pilots]
+    show_table(outcomes)
+
+    owners_job = slurm.accounting(owner, "NodeList", "Planned")
+    gave_way = sum(outcome.accounting["NodeList"] == owners_job["NodeList"] for outcome in outcomes)
+    print(f"\nThe owner waited {slurm.seconds(owners_job['Planned']):.0f} s, and {gave_way} pilots gave way.")
+    found = [fault for outcome in outcomes for fault in faults(outcome, owners_job["NodeList"])]
+    if not 0 < gave_way < len(pilots):
+        found.append("some pilots should have been preempted, and some not")
+    if found:
+        sys.exit("\n".join(["The demo failed:", *found]))
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except AssertionError as error:
+        sys.exit("\n".join([f"The demo failed: {error}", *getattr(error, "__notes__", [])]))

@@ -1,0 +1,16 @@
+"""`make demo`, which checks its own results."""
+
+import re
+
+import pytest
+
+from tests.support import site
+
+
+@pytest.mark.site(timeout=600)
+def test_the_demo_passes_and_ends_with_its_table():
+    output = site.run("python", "-m", "container.demo", cwd="/opt/blahp-py").stdout
+    outcomes = re.findall(r"^\d+\.0 +\d+\.0 +\d+ +n[34] +[14] +\w+ +(.*)", output, re.MULTILINE)
+    assert len(outcomes) == 13
+    assert {"exit code 0", "exit code 3"} < set(outcomes)
+    assert re.search(r"The owner waited \d+ s", output)
