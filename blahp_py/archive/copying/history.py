@@ -1,0 +1,73 @@
+"""Follows the schedd's history files. A file is known by its first ad, which stays the same when it is rotated."""
+
+import contextlib
+import hashlib
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from blahp_py.archive import ads, bulk, schema
+from blahp_py.archive.copying.source import Page, Position, Scope
+
+PAGE_BYTES = 8 << 20
+_BANNER = re.compile(rb"\n\*\*\* .*\n")
+_HEAD_BYTES = 1 << 16
+
+
+@dataclass(frozen=True)
+class HistorySource:
+    path: Path
+    name = "schedd's history"
+
+    def read(self, position: Position, scope: Scope) -> Page | None:
+        with contextlib.ExitStack() as stack:
+            files = self._files_from(position.get("file"), stack)
+            offsets = [position["offset"] if mark == position.get("file") else 0 for mark, _ in files]
+            left = sum(os.fstat(file.fileno()).st_size for _, file in files) - sum(offsets)
+            for (mark, file), offset in zip(files, offsets, strict=True):
+                file.seek(offset)
+                records, size = _whole_records(file.read(PAGE_BYTES))
+                if size:
+                    copied = position.get("copied", 0) + size
+                    done = copied / (copied + max(left - size, 0))
+                    reached = {"file": mark, "offset": offset + size, "copied": copied if done < 1 else 0}
+                    return _page(records, reached, done, scope)
+        return None
+
+    def _files_from(self, known: str | None, stack: contextlib.ExitStack) -> list[tuple[str, BinaryIO]]:
+        """Oldest first, from the known one on. If that has been deleted, all that are left came after it."""
+        files: dict[str, BinaryIO] = {}
+
+        def include(path: Path) -> None:
+            with contextlib.suppress(FileNotFoundError):
+                if known not in files and (mark := _mark_of(file := stack.enter_context(path.open("rb")))):
+                    files.setdefault(mark, file)
+
+        # Opened before the folder is listed, so that a rotation at this moment hides no file.
+        include(self.path)
+        rotated = re.compile(re.escape(self.path.name) + r"\.[0-9]{8}T[0-9]{6}")
+        for name in sorted(filter(rotated.fullmatch, os.listdir(self.path.parent)), reverse=True):
+            include(self.path.with_name(name))
+        return list(files.items())[::-1]
+
+
+def _mark_of(file: BinaryIO) -> str | None:
+    """None until the first ad is whole."""
+    head = file.read(_HEAD_BYTES)
+    if banner := _BANNER.search(head):
+        return hashlib.sha256(head[: banner.end()]).hexdigest()
+    return hashlib.sha256(head).hexdigest() if len(head) == _HEAD_BYTES else None
+
+
+def _whole_records(data: bytes) -> tuple[list[bytes], int]:
+    """And the bytes that they take. An ad that is larger than a page is passed over."""
+    *records, rest = _BANNER.split(data)
+    return records, len(data) - len(rest) if records or len(data) < PAGE_BYTES else len(data)
+
+
+def _page(records: list[bytes], position: Position, done: float, scope: Scope) -> Page:
+    jobs = filter(None, (ads.condor_job(scope.gateway, "history", record) for record in records))
+    rows = {(job.job_id, job.queued_at): job for job in jobs if (job.completed_at or job.queued_at) >= scope.horizon}
+    return Page(position, lambda connection: bulk.upsert(connection, schema.condor_jobs, rows.values()), done)

@@ -1,0 +1,72 @@
+"""Where the archive is. Its URL can hold a password, so it has a file of its own, which grid users cannot read."""
+
+import os
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from blahp_py.account import private_folder
+from blahp_py.config.places import Places
+from blahp_py.errors import GatewayError
+
+URL_FILE = "archive.url"
+# Not under /var/lib/blahp-py, where every grid user can make files.
+SITE_FOLDER = Path("/var/lib/blahp-py-archive")
+_DRIVERS = {"sqlite": "sqlite", "postgres": "postgresql+psycopg", "postgresql": "postgresql+psycopg"}
+_FORMS = "postgresql://USER@HOST/DATABASE or sqlite:////PATH"
+
+
+class ArchiveError(GatewayError):
+    """The archive cannot be found, reached or used. The message never holds a password."""
+
+
+def configured_url() -> sa.URL:
+    files = [folder / URL_FILE for folder in reversed(Places.of_this_user().own_folders)]
+    path = next((path for path in files if os.path.lexists(path)), None)
+    return url_in_file(path) if path else _default_url()
+
+
+def url_in_file(path: Path) -> sa.URL:
+    try:
+        mode, text = path.stat().st_mode, path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise ArchiveError(f"{path} cannot be read: {error.strerror}. Run as root, or give --archive.") from None
+    except UnicodeError:
+        raise ArchiveError(f"{path} is not text in UTF-8") from None
+    lines = [line for line in map(str.strip, text.splitlines()) if line and not line.startswith("#")]
+    if len(lines) != 1:
+        raise ArchiveError(f"{path} must hold one line: {_FORMS}")
+    url = _parsed(lines[0], str(path))
+    if _has_password(url) and mode & 0o077:
+        raise ArchiveError(f"{path} holds a password that others can read. Run chmod 600 on it, and set a new one.")
+    return url
+
+
+def url_in_argument(text: str) -> sa.URL:
+    url = _parsed(text if "://" in text else f"sqlite:///{os.path.abspath(text)}", "--archive")
+    if _has_password(url):
+        raise ArchiveError("Every user can see a command's arguments. Put the password in ~/.pgpass or PGPASSWORD.")
+    return url
+
+
+def _parsed(text: str, origin: str) -> sa.URL:
+    scheme, _, rest = text.partition("://")
+    try:
+        url = sa.make_url(f"{_DRIVERS[scheme.lower().partition('+')[0]]}://{rest}")
+    except (KeyError, ValueError, sa.exc.ArgumentError):
+        raise ArchiveError(f"{origin}: the URL must be {_FORMS}") from None
+    if url.drivername == "sqlite" and (url.host or not os.path.isabs(url.database or "")):
+        raise ArchiveError(f"{origin}: an SQLite URL has four slashes before an absolute path")
+    if "@" in (url.host or "") + (url.database or "") and url.drivername != "sqlite":
+        raise ArchiveError(f"{origin}: write an @ in the password as %40, and a / as %2F")
+    return url
+
+
+def _has_password(url: sa.URL) -> bool:
+    return bool(url.password) or "password" in url.query
+
+
+def _default_url() -> sa.URL:
+    folder = SITE_FOLDER if os.geteuid() == 0 else Path.home() / ".local/state/blahp-py"
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    return sa.URL.create("sqlite", database=str(private_folder(folder) / "archive.sqlite"))

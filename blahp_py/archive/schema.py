@@ -1,0 +1,130 @@
+"""The archive's tables. Times are seconds since the epoch. A change needs a migration and a new REVISION."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+REVISION = "0001"
+LOCAL_CLUSTER = "local"
+DAY = 86400
+MINUTE = 60
+
+metadata = sa.MetaData()
+# SQLite numbers rows by itself only in a column that is spelled INTEGER.
+_ROW_ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
+
+def _columns(kind: Any, names: str, **options: Any) -> list[sa.Column[Any]]:
+    return [sa.Column(name, kind, **{"nullable": False, **options}) for name in names.split()]
+
+
+def _partial_index(name: str, *columns: str, where: str) -> sa.Index:
+    return sa.Index(name, *columns, sqlite_where=sa.text(where), postgresql_where=sa.text(where))
+
+
+def _attempt_id() -> sa.Column[int]:
+    return sa.Column("attempt_id", _ROW_ID, primary_key=True, autoincrement=False)
+
+
+attempts = sa.Table(
+    "attempts",
+    metadata,
+    sa.Column("id", _ROW_ID, primary_key=True),
+    *_columns(sa.Text, "gateway username tag gahp_id slurm_id condor_id ce_job_id cluster state slurm_reason node"),
+    *_columns(sa.Text, "owner vo accounting_group subject partition account run_folder reason"),
+    sa.Column("outcome", sa.Text),
+    *_columns(sa.BigInteger, "requested_cores requested_memory_mb requested_seconds requested_gpus", nullable=True),
+    *_columns(sa.BigInteger, "cores memory_mb restarts exit_code exit_signal", nullable=True),
+    sa.Column("created_at", sa.Double, nullable=False),
+    *_columns(sa.Double, "started_at ended_at wall_seconds user_cpu system_cpu", nullable=True),
+    sa.Index("attempts_by_tag", "tag", "gateway", "username", unique=True),
+    sa.Index("attempts_by_slurm_id", "slurm_id"),
+    sa.Index("attempts_by_condor_id", "condor_id"),
+    sa.Index("attempts_by_ce_job_id", "ce_job_id"),
+    sa.Index("attempts_by_creation", "created_at"),
+    sa.Index("attempts_by_end", "ended_at"),
+    sa.Index("attempts_by_node", "node", "created_at"),
+    sa.Index("attempts_by_user", "username", "created_at"),
+    _partial_index("live_attempts", "state", "created_at", where="outcome IS NULL"),
+)
+
+events = sa.Table(
+    "events",
+    metadata,
+    _attempt_id(),
+    sa.Column("at", sa.Double, primary_key=True),
+    sa.Column("kind", sa.Text, primary_key=True),
+    sa.Column("detail", sa.Text, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+scripts = sa.Table("scripts", metadata, _attempt_id(), sa.Column("script", sa.LargeBinary, nullable=False))
+
+condor_jobs = sa.Table(
+    "condor_jobs",
+    metadata,
+    sa.Column("id", _ROW_ID, primary_key=True),
+    *_columns(sa.Text, "gateway job_id place username vo status routed_from routed_to gahp_id slurm_id reason"),
+    *_columns(sa.BigInteger, "universe exit_code", nullable=True),
+    sa.Column("queued_at", sa.Double, nullable=False),
+    *_columns(sa.Double, "status_at completed_at", nullable=True),
+    sa.Column("ad", sa.LargeBinary, nullable=False),
+    # A schedd whose spool is wiped counts from 1 again.
+    sa.Index("condor_jobs_by_id", "job_id", "gateway", "queued_at", unique=True),
+    sa.Index("condor_jobs_by_source", "routed_from"),
+    sa.Index("condor_jobs_by_slurm_id", "slurm_id"),
+    sa.Index("condor_jobs_by_arrival", "queued_at"),
+    sa.Index("condor_jobs_by_completion", "completed_at"),
+    _partial_index("queued_condor_jobs", "gateway", "job_id", where="place = 'queue'"),
+)
+
+queue_entries = sa.Table(
+    "queue_entries",
+    metadata,
+    sa.Column("gateway", sa.Text, primary_key=True),
+    *_columns(sa.BigInteger, "cluster_id proc_id", primary_key=True),
+    sa.Column("ad", sa.LargeBinary, nullable=False),
+)
+
+daily_totals = sa.Table(
+    "daily_totals",
+    metadata,
+    sa.Column("day", sa.Integer, primary_key=True),
+    *_columns(sa.Text, "gateway username vo cluster outcome", primary_key=True),
+    *_columns(sa.Double, "attempts succeeded core_seconds waits wait_seconds"),
+    sqlite_with_rowid=False,
+)
+
+totals = sa.Table(
+    "totals",
+    metadata,
+    *_columns(sa.Text, "gateway vo cluster outcome", primary_key=True),
+    *_columns(sa.Double, "attempts succeeded core_seconds"),
+)
+
+activity = sa.Table(
+    "activity",
+    metadata,
+    sa.Column("minute", sa.BigInteger, primary_key=True),
+    sa.Column("gateway", sa.Text, primary_key=True),
+    *_columns(sa.Double, "core_change core_moment preemptions"),
+    sqlite_with_rowid=False,
+)
+
+slurm_calls = sa.Table(
+    "slurm_calls",
+    metadata,
+    *_columns(sa.Text, "gateway username operation", primary_key=True),
+    *_columns(sa.Double, "calls errors seconds last_success_at"),
+)
+
+sources = sa.Table(
+    "sources",
+    metadata,
+    *_columns(sa.Text, "gateway name", primary_key=True),
+    *_columns(sa.Text, "position fault"),
+    sa.Column("checked_at", sa.Double, nullable=False),
+)
+
+# Spelled out, because neither database uses a partial index for a condition with a parameter.
+IS_QUEUED = condor_jobs.c.place == sa.literal_column("'queue'")

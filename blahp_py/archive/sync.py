@@ -1,0 +1,135 @@
+"""Brings the archive up to date with this gateway. Any number of processes may do so at once, and die at any moment."""
+
+import json
+import math
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+import sqlalchemy as sa
+
+from blahp_py.archive import bulk, schema
+from blahp_py.archive.copying import retention
+from blahp_py.archive.copying.ledgers import find_ledgers
+from blahp_py.archive.copying.schedd import find_schedd
+from blahp_py.archive.copying.source import Page, Scope, Source, SourceFault
+from blahp_py.archive.database import Archive
+from blahp_py.config.loading import load_config
+from blahp_py.config.places import Places
+
+READERS = 4
+MAX_ROUNDS = 1000
+"""So that a ledger which never ends cannot hold up a query for ever."""
+HOUSEKEEPING_SECONDS = 600
+_s = schema.sources.c
+
+Progress = Callable[[str, float], None]
+"""Is told a source's name and the share of it that has been copied."""
+
+
+@dataclass
+class SyncResult:
+    faults: dict[str, str] = field(default_factory=dict)
+    """By source, what is wrong with it."""
+    is_behind: bool = False
+    """The time ran out, so the next step should follow at once."""
+
+
+class Syncer:
+    def __init__(
+        self,
+        archive: Archive,
+        find_sources: Callable[[], Sequence[Source]] | None = None,
+        retention_days: float | None = None,
+    ) -> None:
+        """By default this host's ledgers and schedd, and the configured retention."""
+        self._archive = archive
+        self._find_sources = find_sources or self._sources_of_this_host
+        self._retention_days = retention_days
+        self._schedd: list[Source] = []
+        self._scope = Scope(archive.gateway, 0)
+        self._housekeeping_at = -math.inf
+        self._must_prune = False
+
+    def sync(self, seconds: float = math.inf, progress: Progress = lambda *_: None) -> SyncResult:
+        """Copies a page of each source in turn, until all are current or `seconds` have passed. Blocks.
+
+        Fails with an ArchiveError while the database is away, and can then simply be called again.
+        """
+        deadline = time.monotonic() + seconds
+        if time.monotonic() > self._housekeeping_at:
+            self._start_housekeeping()
+        sources = behind = self._find_sources()
+        for _ in range(MAX_ROUNDS):
+            behind = self._copy_round(behind, progress)
+            self._prune_a_batch()
+            if not behind or time.monotonic() > deadline:
+                break
+        return SyncResult(self._note_check([s.name for s in sources]), bool(behind) or self._must_prune)
+
+    def _sources_of_this_host(self) -> list[Source]:
+        self._schedd = self._schedd or find_schedd()
+        return [*find_ledgers(), *self._schedd]
+
+    def _start_housekeeping(self) -> None:
+        days = _configured_retention() if self._retention_days is None else self._retention_days
+        self._scope = Scope(self._archive.gateway, retention.horizon_of(days))
+        self._housekeeping_at = time.monotonic() + HOUSEKEEPING_SECONDS
+        self._must_prune, self._schedd = True, []
+
+    def _prune_a_batch(self) -> None:
+        if self._must_prune:
+            with self._archive.writing() as connection:
+                self._must_prune = retention.prune(connection, self._scope)
+
+    def _copy_round(self, sources: Sequence[Source], progress: Progress) -> list[Source]:
+        """Returns the sources that have more."""
+        with self._archive.reading() as connection:
+            rows = connection.execute(sa.select(_s.name, _s.position).where(_s.gateway == self._scope.gateway))
+            positions = {source.name: "" for source in sources} | {row.name: row.position for row in rows}
+        behind = []
+        with ThreadPoolExecutor(READERS) as readers:
+            # A few at a time, since each page waits in memory until it is stored.
+            for group in (sources[start : start + READERS] for start in range(0, len(sources), READERS)):
+                pages = readers.map(lambda source: self._read(source, positions[source.name]), group)
+                for source, page in zip(group, pages, strict=True):
+                    is_stored = page is None or self._store(source.name, positions[source.name], page)
+                    progress(source.name, page.done if page else 1)
+                    if page and (page.done < 1 or not is_stored):
+                        behind.append(source)
+        return behind
+
+    def _read(self, source: Source, stored: str) -> Page | None:
+        position = json.loads(stored or "{}")
+        had_failed = position.pop("has_failed", False)
+        try:
+            return source.read(position, self._scope) or (Page(position) if had_failed or not stored else None)
+        except (SourceFault, OSError) as error:
+            return Page({**position, "has_failed": True}, fault=str(error))
+
+    def _store(self, name: str, read_from: str, page: Page) -> bool:
+        """False if another process has moved the source on meanwhile."""
+        with self._archive.writing() as connection:
+            current = connection.scalar(
+                sa.select(_s.position).where(_s.gateway == self._scope.gateway, _s.name == name)
+            )
+            if (current or "") != read_from:
+                return False
+            page.store(connection)
+            row = (self._scope.gateway, name, json.dumps(page.position), page.fault, time.time())
+            bulk.upsert(connection, schema.sources, [row])
+            return True
+
+    def _note_check(self, names: list[str]) -> dict[str, str]:
+        are_they = (_s.gateway == self._scope.gateway) & _s.name.in_(names)
+        with self._archive.writing() as connection:
+            connection.execute(sa.update(schema.sources).where(are_they).values(checked_at=time.time()))
+            faults = connection.execute(sa.select(_s.name, _s.fault).where(are_they, _s.fault != ""))
+            return {row.name: row.fault for row in faults}
+
+
+def _configured_retention() -> float:
+    """For ever while the configuration is broken, since the file at fault may be the one that sets a longer one."""
+    config = load_config(Places.of_this_user())
+    return 0 if config.faults else config.settings.retention_days
