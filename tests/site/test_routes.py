@@ -113,6 +113,13 @@ def test_requests_reach_the_gateway():
         assert "minWallTime" not in str(condor.ad(condor.routed_id(job)).get("OnExitHold"))
 
 
+def test_late_materialized_jobs_are_routed():
+    factory = "executable = /bin/true\nmax_materialize = 2\n+xcount = $(Process) + 1\nqueue 2"
+    site.run("condor_submit", "-", input=factory, user="pilot", cwd="/home/pilot")
+    cluster = site.wait(lambda: condor.queue("JobMaterializeLimit == 2"), "the factory's jobs")[0]["ClusterId"]
+    assert [routes.submit_ad(condor.routed_id(f"{cluster}.{proc}"))["nodenumber"] for proc in (0, 1)] == [1, 2]
+
+
 def test_what_cannot_run_is_refused_with_the_reason():
     for request, reason in REFUSALS.items():
         assert reason in routes.refusal(*request.split("|"), spool=False), request

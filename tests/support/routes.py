@@ -22,18 +22,8 @@ def start_schedd(host, *settings):
     site.sh(f"rm -f /var/spool/condor/{{job_queue.log,history}} /var/log/condor/GridmanagerLog.* {CE_DEFAULTS}")
     if host == "ce":
         shutil.copy(Path(__file__).with_name("ce_stand_in.conf"), CE_DEFAULTS)
-    site.write(
-        condor.OVERRIDES,
-        "\n".join(
-            [
-                "BACKFILL_TRUSTED_USERS =",
-                "PERIODIC_EXPR_INTERVAL = 1",
-                f"BACKFILL_GAHP = {site.STOCK_GAHP}",
-                *settings,
-                "",
-            ]
-        ),
-    )
+    site.write(condor.OVERRIDES, "BACKFILL_TRUSTED_USERS =\nPERIODIC_EXPR_INTERVAL = 1\n")
+    condor.configure(*settings)
     site.start("condor")
 
 
