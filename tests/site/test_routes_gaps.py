@@ -22,7 +22,7 @@ def await_text(path):
 
 
 @pytest.mark.site("slurm", "condor")
-def test_a_pilot_fits_before_a_reservation_and_leaves_with_warning(suite):
+def test_a_pilot_fits_before_a_reservation_and_leaves_with_warning():
     site.run("scontrol", "update", "partition=backfill", "GraceTime=300")
     reservation = ["starttime=now+60minutes", "duration=600", "nodes=ALL", "flags=maint", "users=hpc"]
     site.run("scontrol", "create", "reservation", *reservation)
@@ -38,9 +38,7 @@ def test_a_pilot_fits_before_a_reservation_and_leaves_with_warning(suite):
 
     deadline, cores, memory = map(int, await_text(report).split())
     job = slurm_job(flexible)
-    assert (cores, memory) == (3, 1500)
-    # Slurm 26.05 raises the limit after the launch, and BLAHP_DEADLINE does not follow.
-    assert deadline <= epoch(job, "EndTime") if suite == "forky" else deadline == epoch(job, "EndTime")
+    assert (deadline, cores, memory) == (epoch(job, "EndTime"), 3, 1500)
     assert 10 * 60 <= deadline - epoch(job, "StartTime") <= 60 * 60
     waiting = slurm_job(rigid)
     site.wait(lambda: "maintenance" in slurm.field(waiting, "Reason").lower(), "Slurm to put off the rigid job")
