@@ -4,9 +4,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # A site test mostly waits for daemons, so more of them than cores run at once.
 JOBS ?= $(shell echo $$(( $$(nproc) * 3 )))
-SHELL_SCRIPTS := .ci/run $(shell grep -rlI '^\#!/bin/bash' container job_router)
+SHELL_SCRIPTS := .ci/run $(shell grep -rlI '^\#!/bin/bash' benchmarks container job_router)
 
-.PHONY: bench test quick lint sites demo shell clean-sites
+.PHONY: bench test quick lint sites soak demo shell clean-sites
 
 test: lint sites
 	$(BIN)/pytest -n $(JOBS) --durations=10
@@ -26,6 +26,10 @@ sites:
 
 bench:
 	$(PYTHON) -m benchmarks.speed $(BENCH)
+
+soak:
+	container/run --start '' -- python -m benchmarks.soak blahpd $(SOAK)
+	container/run --start '' -- python -m benchmarks.soak blahp-py $(SOAK)
 
 demo:
 	@container/run --start '' -- python -m container.demo
