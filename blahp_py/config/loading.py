@@ -21,6 +21,11 @@ from blahp_py.text import excerpt
 _TYPES = typing.get_type_hints(Settings)
 _TYPE_NAMES = {bool: "true or false", str: "a string in quotes", int: "a whole number", float: "a number"}
 _FORMS = {
+    "slurmrestd_url": (
+        r"(unix:/.+|https://([\w.-]+|\[[\w:]+\])(:[0-9]{1,5})?(/[\w./~-]*)?)?",
+        "unix:/PATH or https://HOST",
+    ),
+    "max_submits_per_second": (r"[0-9]+(\.[0-9]+)?", "0, for no limit, or more"),
     "staging_dir": (r"([/~].*)?", "an absolute path"),
     "retention_days": (r"[1-9][0-9]{0,4}", "a number of days from 1 to 99999"),
     "blah_accounting_log_umask": (r"[0-7]{1,4}", "an octal umask"),

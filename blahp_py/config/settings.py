@@ -9,6 +9,9 @@ class Settings:
     on_preemption: Literal["report", "requeue", "hold"] = "report"
     one_task_per_core: bool = False
     staging_dir: str = ""
+    slurm_transport: Literal["commands", "slurmrestd", "pyslurm"] = "commands"
+    slurmrestd_url: str = ""
+    max_submits_per_second: float = 0
     retention_days: int = 180
 
     # These keep blahpd's names, and blah.config can set them too.

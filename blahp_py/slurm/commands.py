@@ -16,6 +16,7 @@ from blahp_py.memory_file import memory_file, text_of
 from blahp_py.slurm import output
 from blahp_py.slurm.environment import slurm_environment
 from blahp_py.slurm.interface import AnswerLost, BatchJob, Busy, Refused, SlurmError, SlurmJob
+from blahp_py.slurm.pacing import slot
 from blahp_py.text import one_line
 from blahp_py.workers import Workers
 
@@ -39,9 +40,8 @@ class Commands:
     async def submit(self, job: BatchJob, seconds: float) -> tuple[str, str]:
         deadline = time.monotonic() + seconds
         command = ["sbatch", "--parsable", f"--job-name={job.name}", f"--chdir={job.workdir}"]
-        async with self._submit_slots:
-            if (left := deadline - time.monotonic()) < 1:
-                raise Busy("earlier sbatch commands are still waiting for the controller")
+        async with slot(self._submit_slots, deadline, "earlier sbatch commands are still waiting for the controller"):
+            left = deadline - time.monotonic()
             return await self._run(command, lambda lines: output.submitted_job("".join(lines)), left, job.script)
 
     async def jobs(self, cluster: str) -> dict[str, SlurmJob]:
@@ -85,14 +85,14 @@ class Commands:
     async def _run(
         self, command: list[str], parse: Callable[[Iterable[str]], T], seconds: float = REQUEST_SECONDS, stdin: str = ""
     ) -> T:
-        return await self._workers.run(_execute, self._current_config(), command, stdin, seconds, parse)
+        return await self._workers.run(execute, self._current_config(), command, stdin, seconds, parse)
 
 
 def _on(cluster: str) -> list[str]:
     return [f"--clusters={cluster}"] if cluster else []
 
 
-def _execute(config: Config, command: list[str], stdin: str, seconds: float, parse: Callable[[Iterable[str]], T]) -> T:
+def execute(config: Config, command: list[str], stdin: str, seconds: float, parse: Callable[[Iterable[str]], T]) -> T:
     name = command[0]
     # sbatch hands its environment to the job, which has no use for our time format.
     environment = slurm_environment(config.environment) | ({} if name == "sbatch" else {"SLURM_TIME_FORMAT": "%s"})

@@ -1,0 +1,84 @@
+"""Lasting connections that each carry one submission at a time. They save the start of an sbatch for every job."""
+
+import asyncio
+import re
+import select
+import socket
+import time
+from collections.abc import Callable
+from typing import Protocol
+
+from blahp_py.slurm import output
+from blahp_py.slurm.description import Description
+from blahp_py.slurm.interface import AnswerLost, Busy, SlurmError
+from blahp_py.text import one_line
+from blahp_py.workers import Workers
+
+CHANNELS = 4
+LIFETIME = 300
+"""After so long all is opened anew, which takes up a changed slurm.conf and frees the memory of an idle GAHP."""
+
+
+class Channel(Protocol):
+    def submit(self, job: Description, deadline: float) -> str:
+        """Blocks, and returns the job's id. It connects when it is first used, and again after a failure."""
+
+    def close(self) -> None: ...
+
+
+class Pool:
+    """Channels of one kind, opened as they are needed."""
+
+    def __init__(self, new_channel: Callable[[], Channel], workers: Workers) -> None:
+        self.is_retired = False
+        self._new_channel: Callable[[], Channel] | None = new_channel
+        self._workers = workers
+        self._idle: list[Channel] = []
+        asyncio.get_running_loop().call_later(LIFETIME, self.retire)
+
+    async def submit(self, job: Description, deadline: float) -> str:
+        assert self._new_channel, "a retired pool takes no jobs"
+        channel = self._idle.pop() if self._idle else self._new_channel()
+        work = self._workers.run(channel.submit, job, deadline)
+        work.add_done_callback(lambda _: self._take_back(channel))
+        # A socket's time limit starts again with every byte, and a name server has none.
+        await asyncio.wait([work], timeout=deadline + 2 - time.monotonic())
+        if not work.done():
+            raise AnswerLost("the submission got no answer in time")
+        return work.result()
+
+    def retire(self) -> None:
+        """Submissions that are under way finish first."""
+        self.is_retired, self._new_channel = True, None
+        while self._idle:
+            self._idle.pop().close()
+
+    def _take_back(self, channel: Channel) -> None:
+        if self.is_retired:
+            channel.close()
+        else:
+            self._idle.append(channel)
+
+
+def seconds_until(deadline: float) -> float:
+    return max(deadline - time.monotonic(), 0.01)
+
+
+def has_hung_up(connection: socket.socket) -> bool:
+    """Between requests, only a connection that has been closed has something to read."""
+    poll = select.poll()
+    poll.register(connection, select.POLLIN)
+    return bool(poll.poll(0))
+
+
+def is_authentication_failure(said: str) -> bool:
+    return bool(re.search("authentication|credential", said, re.IGNORECASE))
+
+
+def library_failure(said: str) -> SlurmError:
+    """Slurm's library gives only the last error, without the lines by which sbatch shows that it passes."""
+    if "missing socket" in said:
+        return AnswerLost(one_line(said))
+    if is_authentication_failure(said) or re.search("MaxJobCount|(nodes|ports) are (busy|in use)", said):
+        return Busy(one_line(said))
+    return output.failure(said)
