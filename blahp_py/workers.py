@@ -33,6 +33,7 @@ def spawn(work: Coroutine[Any, Any, None]) -> "asyncio.Task[None]":
             log.exception("a background task failed")
 
     task = asyncio.create_task(logged())
+    task.add_done_callback(lambda _: work.close())  # in case it was cancelled before it began
     _background.add(task)
     task.add_done_callback(_background.discard)
     return task

@@ -1,4 +1,4 @@
-"""Reads what the batch script wrote about its run. docs/formats.md gives the format."""
+"""Reads what the batch script and slurmstepd wrote about a run. docs/formats.md gives the record's format."""
 
 import re
 from dataclasses import dataclass, field
@@ -12,6 +12,12 @@ MAX_ERRORS = 3
 _NUMBER_KEYS = ("started", "ended", "deadline", "cores", "exit_code", "exit_signal")
 _TIMES = re.compile(r"([0-9]{1,12})m([0-9]{1,2})[.,]([0-9]{3})s ([0-9]{1,12})m([0-9]{1,2})[.,]([0-9]{3})s")
 _NOTICES = ("USR1", "USR2")
+_PARTING_MESSAGES = {
+    "OUT_OF_MEMORY": r"Exceeded job memory limit|Detected \d+ oom[-_]kill event",
+    "PREEMPTED": r"CANCELLED AT \S+ DUE TO PREEMPTION",
+    "TIMEOUT": r"CANCELLED AT \S+ DUE TO TIME LIMIT",
+    "NODE_FAIL": r"CANCELLED AT \S+ DUE TO NODE FAILURE",
+}
 
 
 @dataclass(slots=True)
@@ -54,6 +60,10 @@ def parse_exit_record(text: str) -> ExitRecord:
         else:
             _note(record, key, value)
     return record
+
+
+def state_in_log(log: str) -> str:
+    return next((state for state, message in _PARTING_MESSAGES.items() if re.search(message, log)), "")
 
 
 def _note(record: ExitRecord, key: str, value: str) -> None:

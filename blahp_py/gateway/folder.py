@@ -7,7 +7,7 @@ import shutil
 from dataclasses import dataclass, field
 from enum import IntEnum
 
-from blahp_py.gateway.exit_record import ExitRecord, parse_exit_record
+from blahp_py.gateway.exit_record import ExitRecord, parse_exit_record, state_in_log
 from blahp_py.ledger.records import Attempt
 from blahp_py.translate.placement import Placement, Tag, job_folder
 
@@ -28,6 +28,8 @@ class Evidence:
     record: ExitRecord = field(default_factory=ExitRecord)
     is_complete: bool = False
     """The script got to its last line, with room on the disk."""
+    state_in_log: str = ""
+    """The state that slurmstepd's parting message stands for, if it left one."""
 
 
 def placement_of(attempt: Attempt) -> Placement:
@@ -59,7 +61,8 @@ def read_evidence(placement: Placement) -> Evidence:
         return Evidence()
     record = parse_exit_record(_tail(os.path.join(placement.folder, "record")) if "record" in names else "")
     has_end_mark = "ended" in names and _tail(os.path.join(placement.folder, "ended")) != ""
-    return Evidence(True, claimant(placement), record, has_end_mark and record.ended is not None)
+    is_complete = has_end_mark and record.ended is not None
+    return Evidence(True, claimant(placement), record, is_complete, state_in_log(_tail(placement.folder + ".log")))
 
 
 def claimant(placement: Placement) -> str:
@@ -88,10 +91,17 @@ def withdraw(placement: Placement) -> bool:
 def remove(placement: Placement) -> None:
     for tree in placement.folder, placement.sandbox:
         _remove_tree(tree)
-    with contextlib.suppress(OSError):
-        os.unlink(placement.plan)
+    for file in placement.plan, *_spent_logs(os.path.dirname(placement.folder)):
+        with contextlib.suppress(OSError):
+            os.unlink(file)
     with contextlib.suppress(OSError):
         os.rmdir(os.path.dirname(placement.folder))
+
+
+def _spent_logs(parent: str) -> list[str]:
+    """A stray job can leave one after its own attempt was removed."""
+    names = _names_in(parent) or []
+    return [os.path.join(parent, name) for name in names if name.endswith(".log") and name[:-4] not in names]
 
 
 def _remove_tree(path: str) -> None:

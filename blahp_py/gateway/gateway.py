@@ -48,6 +48,10 @@ class Gateway:
         self._janitor: Janitor = Janitor(services, self._tracker, self._settler, self._canceller, recovery)
         self._started = spawn(self._start())
 
+    def note_departure(self) -> None:
+        """The gridmanager has gone, so no new job may reach Slurm."""
+        self._submitter.gridmanager_has_left = True
+
     async def stop(self) -> None:
         await wait_up_to(STOP_SECONDS, spawn(self._janitor.finish()))
         await self._registry.ledger.flush(1)
@@ -80,6 +84,7 @@ class Gateway:
         attempt = await self._named(job_id)
         if attempt.outcome or await self._tracker.refresh(attempt):
             await self._settler.settle(attempt)
+            await self._settler.close(attempt)
         if attempt.outcome:
             return await self._final_ad(attempt, attempt.outcome)
         if attempt.state is State.RUNNING and attempt.reported_running_at is None and not attempt.is_foreign:
@@ -89,7 +94,9 @@ class Gateway:
         return status.live_ad(attempt)
 
     async def cancel(self, job_id: str) -> None:
-        await self._canceller.cancel(await self._named(job_id), End.REMOVED)
+        attempt = await self._named(job_id)
+        await self._canceller.cancel(attempt, End.REMOVED)
+        await self._settler.close(attempt)
 
     async def hold(self, job_id: str) -> None:
         """Slurm can hold only a pending job, so a running one goes back to the queue, as under blahpd."""

@@ -64,6 +64,8 @@ class Janitor:
         swept_at = time.monotonic()
         while True:
             await asyncio.sleep(TICK)
+            self._services.locks.follow_file()
+            await self._services.registry.ledger.check()
             self._ask_for_listings()
             if sweep.done() and time.monotonic() > swept_at + SWEEP_INTERVAL:
                 sweep, swept_at = spawn(self._sweep()), time.monotonic()
@@ -112,7 +114,6 @@ class Janitor:
         return False
 
     async def _cancel_strays(self, poller: Poller) -> None:
-        """A tag that the ledger does not know is left alone: the user may have a second gateway, on another host."""
         registry = self._services.registry
         pending = [job for job in poller.listing.jobs.values() if job.state == "PENDING"]
         unknown = [job.name for job in pending if not registry.with_tag(job.name) and Tag.parse(job.name)]

@@ -52,7 +52,7 @@ def mapping_line(attempt: Attempt, submission: Submission) -> str:
         "event": "submitted",
         "condor_id": submission.condor_id,
         "slurm_id": attempt.slurm_id,
-        "cluster": attempt.cluster or "local",
+        "cluster": submission.cluster_name,
         "user": user_name(),
         "ce_job_id": submission.ce_job_id,
         "owner": submission.owner,

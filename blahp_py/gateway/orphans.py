@@ -7,11 +7,14 @@ meanwhile, no request about it ever comes.
 import asyncio
 import time
 
-from blahp_py.gateway import schedd
+from blahp_py.gateway import sandbox, schedd
 from blahp_py.gateway.cancellation import Canceller
 from blahp_py.gateway.recovery import Recovery
+from blahp_py.gateway.schedd import Knows, Queue
 from blahp_py.gateway.services import Services
-from blahp_py.ledger.records import Attempt, End
+from blahp_py.ledger.records import Attempt, End, Leftover, State
+from blahp_py.slurm.interface import SlurmJob
+from blahp_py.translate.placement import Placement, Tag
 from blahp_py.workers import spawn, wait_up_to
 
 # Where no schedd can be asked, time decides.
@@ -19,65 +22,107 @@ UNDELIVERED_GRACE = 60
 """The gridmanager never had the id. One that wants the job submits it again as soon as it starts."""
 DELIVERED_GRACE = 6 * 3600
 """It had the id and has most likely saved it. With 100,000 jobs it asks about each only every five and a half hours."""
+GRIDMANAGER_PAUSE = 300
 RESOLVE_SECONDS = 60
 PATIENCE = 10
+MAX_UNRECORDED = 100
 
 
 class Orphans:
     def __init__(self, services: Services, recovery: Recovery, canceller: Canceller) -> None:
         self._services = services
+        self._registry = services.registry
         self._recovery = recovery
         self._canceller = canceller
+        self._has_checked_named = not schedd.is_at_hand()
         self._suspected_since: dict[str, float] = {}
+        self._cleared: set[str] = set()
         self._under_way: dict[Attempt, asyncio.Task[None]] = {}
 
     def restart_grace(self) -> None:
-        """After a failed ping the gridmanager sends nothing for 300 s, so its silence says nothing."""
-        self._suspected_since = dict.fromkeys(self._suspected_since, time.monotonic() + 300)
+        """After a failed ping the gridmanager sends nothing for a while, so its silence says nothing."""
+        self._suspected_since = dict.fromkeys(self._suspected_since, time.monotonic() + GRIDMANAGER_PAUSE)
 
     async def sweep(self, gridmanager_has_left: bool = False) -> None:
         for attempt in self._recovery.abandoned:
-            self._start_cancelling(attempt, own=True)
-        suspects = await self._suspects()
-        now = time.monotonic()
-        self._suspected_since = {attempt.tag: self._suspected_since.get(attempt.tag, now) for attempt in suspects}
-        queue = await self._services.files.run(schedd.read_queue) if suspects else None
-        for attempt, job_directory in suspects.items():
-            knows = queue.knows(job_directory, attempt.job_id) if queue else None
-            if knows is schedd.Knows.THE_ID:
-                await self._services.registry.named(attempt.job_id or "")
-            elif knows is schedd.Knows.NOTHING or (not knows and self._is_overdue(attempt, gridmanager_has_left)):
-                self._start_cancelling(attempt, own=False)
+            self._start_cancelling(attempt)
+        leftovers, unrecorded = await self._leftovers(), await self._unrecorded()
+        queue = await self._services.files.run(schedd.read_queue) if leftovers or unrecorded else None
+        await self._judge_leftovers(leftovers, queue, gridmanager_has_left)
+        if queue:
+            await wait_up_to(PATIENCE, *(spawn(self._judge_unrecorded(*each, queue)) for each in unrecorded))
+        self._has_checked_named |= bool(queue) or not leftovers
         await wait_up_to(PATIENCE, *self._under_way.values())
 
-    async def _suspects(self) -> dict[Attempt, str]:
-        """The unnamed attempts of dead GAHPs, each with its JobDirectory."""
-        registry, locks = self._services.registry, self._services.locks
-        rows = await registry.ledger.unnamed(except_session=locks.session)
-        dead = {session for session in {session for _, session, _ in rows} if not locks.is_alive(session)}
-        directories = {tag: directory for tag, session, directory in rows if session in dead}
-        stored = await registry.ledger.with_tags(list(directories))
-        return {registry.merge(attempt): directories[attempt.tag] for attempt in stored}
+    async def _leftovers(self) -> list[Leftover]:
+        """The live attempts of dead GAHPs. The named ones are checked once, for a cancel that nobody kept."""
+        locks = self._services.locks
+        found = await self._registry.ledger.leftovers(locks.session, named_too=not self._has_checked_named)
+        dead = {session for session in {each.session for each in found} if not locks.is_alive(session)}
+        return [each for each in found if each.session in dead]
 
-    def _is_overdue(self, attempt: Attempt, gridmanager_has_left: bool) -> bool:
-        waited = time.monotonic() - self._suspected_since.get(attempt.tag, float("inf"))
-        if attempt.delivered_at:
-            return waited > DELIVERED_GRACE
+    async def _judge_leftovers(self, leftovers: list[Leftover], queue: Queue | None, has_left: bool) -> None:
+        now = time.monotonic()
+        self._suspected_since = {each.tag: self._suspected_since.get(each.tag, now) for each in leftovers}
+        orphans = []
+        for each in leftovers:
+            knows = queue.knows(each.job_directory, each.job_id) if queue else None
+            if knows is Knows.THE_ID and each.job_id and not each.is_named:
+                await self._registry.named(each.job_id)
+            elif knows is Knows.NOTHING or (knows is None and self._is_overdue(each, has_left)):
+                orphans.append(each.tag)
+        for stored in await self._registry.ledger.with_tags(orphans):
+            self._start_cancelling(self._registry.merge(stored))
+
+    def _is_overdue(self, leftover: Leftover, gridmanager_has_left: bool) -> bool:
+        waited = time.monotonic() - self._suspected_since.get(leftover.tag, float("inf"))
+        if leftover.is_named or leftover.was_delivered:
+            return not leftover.is_named and waited > DELIVERED_GRACE
         return waited > UNDELIVERED_GRACE or (gridmanager_has_left and waited >= 0)
 
-    def _start_cancelling(self, attempt: Attempt, own: bool) -> None:
+    async def _unrecorded(self) -> list[tuple[str, SlurmJob]]:
+        """Live jobs with our tag of which the ledger knows nothing, each with its cluster."""
+        if not schedd.is_at_hand():
+            return []
+        unknown = {
+            job.name: (cluster, job)
+            for cluster, poller in self._services.pollers.items()
+            for job in poller.listing.jobs.values()
+            if not (job.has_ended or self._registry.with_tag(job.name)) and Tag.parse(job.name)
+        }
+        self._cleared &= unknown.keys()
+        self._cleared |= {
+            each.tag for each in await self._registry.ledger.with_tags(list(unknown.keys() - self._cleared))
+        }
+        return [found for tag, found in unknown.items() if tag not in self._cleared][:MAX_UNRECORDED]
+
+    async def _judge_unrecorded(self, cluster: str, job: SlurmJob, queue: Queue) -> None:
+        """It may be that of the user's second gateway, so only its own schedd can disown it."""
+        tag = Tag.parse(job.name)
+        assert tag
+        self._cleared.add(job.name)
+        directory = await self._services.files.run(sandbox.job_directory, Placement(tag, job.workdir))
+        knows = queue.knows(directory, f"{job.id}@{cluster}" if cluster else job.id)
+        if knows is Knows.THE_JOB:
+            self._cleared.discard(job.name)
+        elif knows is Knows.NOTHING:
+            attempt = Attempt(job.name, job.submitted_at, tag.key, job.workdir, cluster=cluster, state=State.SUBMITTING)
+            self._start_cancelling(self._registry.merge(attempt))
+
+    def _start_cancelling(self, attempt: Attempt) -> None:
         if attempt not in self._under_way:
-            self._under_way[attempt] = spawn(self._cancel(attempt, own))
+            self._under_way[attempt] = spawn(self._cancel(attempt))
             self._under_way[attempt].add_done_callback(lambda _: self._under_way.pop(attempt))
 
-    async def _cancel(self, attempt: Attempt, own: bool) -> None:
-        locks, was_delivered = self._services.locks, attempt.delivered_at
-        async with locks.hold(attempt.job_key):
-            self._recovery.abandoned.discard(attempt)
-            await self._services.registry.reload(attempt)
-            was_adopted = attempt.delivered_at != was_delivered or (not own and locks.is_alive(attempt.session))
-            if attempt.named_at or attempt.outcome or was_adopted:
+    async def _cancel(self, attempt: Attempt) -> None:
+        claims = (attempt.session, attempt.delivered_at, attempt.named_at)
+        async with self._services.locks.hold(attempt.job_key):
+            await self._registry.reload(attempt)
+            if attempt.outcome or claims != (attempt.session, attempt.delivered_at, attempt.named_at):
                 return
+            if attempt not in self._recovery.abandoned and self._services.locks.is_alive(attempt.session):
+                return
+            self._recovery.abandoned.discard(attempt)
             deadline = time.monotonic() + RESOLVE_SECONDS
             if attempt.slurm_id or await self._recovery.resolve(attempt, deadline, "The job was given up meanwhile."):
                 await self._canceller.cancel(attempt, End.ORPHANED)

@@ -57,7 +57,7 @@ def decide(attempt: Attempt, job: SlurmJob | None, evidence: Evidence, now: floa
     record = evidence.record
     verdict = (
         _cancelled_by_us(attempt, job, evidence)
-        or _stopped(job, record)
+        or _stopped(job, evidence)
         or _by_record(job, evidence)
         or _by_slurm_alone(attempt, job, evidence)
     )
@@ -84,8 +84,12 @@ def _cancelled_by_us(attempt: Attempt, job: SlurmJob | None, evidence: Evidence)
     return None
 
 
-def _stopped(job: SlurmJob | None, record: ExitRecord) -> Verdict | None:
+def _stopped(job: SlurmJob | None, evidence: Evidence) -> Verdict | None:
     """A payload that exits 0 when it is told to stop has not succeeded."""
+    record = evidence.record
+    # Where Slurm enforces memory by polling and not by cgroups, the job's state says only that it was killed.
+    if evidence.state_in_log and (job is None or job.state in ("FAILED", "CANCELLED")):
+        return _BY_STATE[evidence.state_in_log]
     if job and job.was_preempted:
         return _BY_STATE["PREEMPTED"]
     if job and job.state in _BY_STATE:
@@ -124,7 +128,8 @@ def _by_slurm_alone(attempt: Attempt, job: SlurmJob | None, evidence: Evidence) 
         cause = "Outcome unknown: Slurm has forgotten the job, and it left no exit record, as after a node failure"
         return Verdict(End.UNKNOWN, cause, RELEASE)
     if job.signal == SLURM_LAUNCH_FAILURE_SIGNAL or job.reason == "JobLaunchFailure":
-        return Verdict(End.LAUNCH_FAILURE, "Slurm failed to launch the job", "The node's slurmd log says why.")
+        advice = "The node's slurmd log says why. If the nodes cannot see Iwd, the site's admin must set staging_dir."
+        return Verdict(End.LAUNCH_FAILURE, "Launch failed: Slurm could not start the batch script", advice)
     if not attempt.is_foreign and job.exit_code in _BY_SCRIPT_EXIT:
         return _BY_SCRIPT_EXIT[job.exit_code]
     if job.signal or job.exit_code or (job.state == "COMPLETED" and not never_ran):

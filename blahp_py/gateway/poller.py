@@ -51,6 +51,7 @@ class Poller:
         self._tried: asyncio.Future[None] = asyncio.Future()
         self._skip_gap = asyncio.Event()
         self._waiters = 0
+        self._is_listing = False
 
     def want(self, since: float) -> None:
         """Sees to it that a listing begins at `since` or later."""
@@ -79,6 +80,11 @@ class Poller:
         finally:
             self._waiters -= 1
 
+    async def wait_for_next(self, seconds: float) -> None:
+        """Waits for the listing that is under way, if there is one."""
+        if self._is_listing and not self.error:
+            await wait_up_to(seconds, self._tried)
+
     def hurry(self) -> None:
         """From now on the gap is not kept: the GAHP is about to exit."""
         self._skip_gap.set()
@@ -89,7 +95,9 @@ class Poller:
     async def _list_while_wanted(self) -> None:
         while self.listing.began < self._wanted_since:
             await self._keep_gap()
+            self._is_listing = True
             await self._list()
+            self._is_listing = False
             tried, self._tried = self._tried, asyncio.Future()
             tried.set_result(None)
             if self.error:

@@ -22,6 +22,7 @@ class Registry:
         self.ledger = Ledger(find_folder, on_new_file=self._save_all)
         self._by_tag: dict[str, Attempt] = {}
         self._by_job_id: dict[str, Attempt] = {}
+        self._latest_by_job_key: dict[str, Attempt] = {}
         self._closed: deque[Attempt] = deque()
 
     def all(self) -> list[Attempt]:
@@ -41,10 +42,11 @@ class Registry:
         return self._by_job_id.get(job_id)
 
     async def with_job_key(self, job_key: str) -> list[Attempt]:
-        try:
-            return [self.merge(stored) for stored in await self.ledger.with_job_key(job_key)]
-        except LedgerUnavailable:
-            return []
+        found = []
+        with contextlib.suppress(LedgerUnavailable):
+            found = [self.merge(stored) for stored in await self.ledger.with_job_key(job_key)]
+        latest = self._latest_by_job_key.get(job_key)
+        return [*found, latest] if latest and latest not in found else found
 
     async def named(self, text: str) -> Attempt:
         """The attempt that a request names. An id that nobody here gave out is taken for one of blahpd's."""
@@ -118,6 +120,8 @@ class Registry:
         return await self.ledger.with_tags([tag])
 
     def _index(self, attempt: Attempt) -> None:
+        if attempt.job_key and self._latest_by_job_key.get(attempt.job_key, attempt).created_at <= attempt.created_at:
+            self._latest_by_job_key[attempt.job_key] = attempt
         if attempt.job_id:
             other = self._by_job_id.get(attempt.job_id)
             if other is None or other.is_foreign or other.tag == attempt.tag:
@@ -135,8 +139,9 @@ class Registry:
         if len(self._closed) > RECENTLY_CLOSED:
             oldest = self._closed.popleft()
             self._by_tag.pop(oldest.tag, None)
-            if self._by_job_id.get(oldest.job_id or "") is oldest:
-                del self._by_job_id[oldest.job_id or ""]
+            for index, key in (self._by_job_id, oldest.job_id or ""), (self._latest_by_job_key, oldest.job_key):
+                if index.get(key) is oldest:
+                    del index[key]
 
     def _save_all(self) -> None:
         for attempt in self._by_tag.values():

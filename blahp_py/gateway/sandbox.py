@@ -21,6 +21,7 @@ class Plan:
     """Kept beside the attempt's folder, so that it outlives the GAHP and the ledger."""
 
     version: int = PLAN_VERSION
+    job_directory: str = ""
     proxy: str | None = None
     proxy_is_copy: bool = False
     deliveries: list[list[str]] = field(default_factory=list)
@@ -29,7 +30,7 @@ class Plan:
     new_files_to: str | None = None
 
 
-def upload(placement: Placement, translation: Translation) -> None:
+def upload(placement: Placement, translation: Translation, job_directory: str) -> None:
     staging, files = translation.staging, translation.staging.node_files
     for each in staging.uploads:
         try:
@@ -41,6 +42,7 @@ def upload(placement: Placement, translation: Translation) -> None:
     if staging.deliveries:
         os.makedirs(os.path.join(placement.sandbox, "out", "iwd"), 0o700)
     plan = Plan(
+        job_directory=job_directory,
         proxy=files.proxy,
         proxy_is_copy=any(each.destination == files.proxy for each in staging.uploads),
         deliveries=[[each.source, each.destination] for each in staging.deliveries],
@@ -71,6 +73,14 @@ def refresh_proxy(placement: Placement, new_proxy: str) -> None:
     plan = _read_plan(placement)
     if plan.proxy and (plan.proxy_is_copy or not os.path.samefile(new_proxy, plan.proxy)):
         _copy_privately(new_proxy, plan.proxy)
+
+
+def job_directory(placement: Placement) -> str:
+    """Empty where it cannot be read."""
+    try:
+        return str(_read_plan(placement).job_directory)
+    except (OSError, ValueError, TypeError):
+        return ""
 
 
 def _read_plan(placement: Placement) -> Plan:

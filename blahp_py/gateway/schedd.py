@@ -1,4 +1,4 @@
-"""Asks the schedd whether it knows of an attempt. Only after a crash, and only where HTCondor's tools are at hand."""
+"""Asks the schedd whether it knows of an attempt. It is asked only about what dead GAHPs have left."""
 
 import os
 import re
@@ -6,9 +6,8 @@ import subprocess
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from blahp_py.account import user_name
-
 SECONDS = 20
+_COLUMNS = ("GlobalJobId", "JobStatus", "GridJobId")
 _IDLE_OR_RUNNING = ("1", "2")
 
 
@@ -23,40 +22,50 @@ class Knows(Enum):
 class Queue:
     prefix: str
     """How the JobDirectory of each of this schedd's jobs begins."""
-    job_ids: set[str]
+    slurm_ids: set[str]
+    """Each with its @cluster, if it has one."""
+    submitted: set[str]
     unsubmitted: set[str]
-    """The JobDirectory of each job that the gridmanager has yet to get an id for."""
+    """The JobDirectory of each job that has an id, and of each that is waiting for one."""
 
     def knows(self, job_directory: str, job_id: str | None) -> Knows | None:
         """None for the job of another schedd: a host can have several, and a user one ledger."""
         if not re.fullmatch(rf"{re.escape(self.prefix)}[0-9]+\.[0-9]+(_[0-9]+)?", job_directory):
             return None
-        if job_id in self.job_ids:
+        if job_id and job_id.rpartition("/")[2] in self.slurm_ids:
             return Knows.THE_ID
-        return Knows.THE_JOB if job_directory in self.unsubmitted else Knows.NOTHING
+        # A ledger that took no writes may lack an id that the schedd has.
+        may_be_its_attempt = job_id is None and job_directory in self.submitted
+        return Knows.THE_JOB if may_be_its_attempt or job_directory in self.unsubmitted else Knows.NOTHING
+
+
+def is_at_hand() -> bool:
+    """Whether a gridmanager on this host started this GAHP."""
+    return "CONDOR_PARENT_ID" in os.environ
 
 
 def read_queue() -> Queue | None:
     """Of the schedd whose gridmanager started this GAHP, if there is one and it answers. Blocks."""
-    if "CONDOR_PARENT_ID" not in os.environ:
+    if not is_at_hand():
         return None
     try:
         collector = re.split(r"[?,\s]", _ask("condor_config_val", "COLLECTOR_HOST"))[0].replace(":", "_")
         schedd = re.search(r"-- Schedd: (\S+)", _ask("condor_q", "-totals"))
-        jobs = _ask("condor_q", user_name(), "-af:t", "GlobalJobId", "JobStatus", "GridJobId")
+        jobs = _ask("condor_q", "-allusers", "-constraint", "JobUniverse == 9", "-af:t", *_COLUMNS)
     except (OSError, subprocess.SubprocessError):
         return None
-    return _queue(f"home_bl_{collector}_", schedd[1], jobs) if schedd else None
+    return parse_queue(f"home_bl_{collector}_", schedd[1], jobs) if schedd else None
 
 
-def _queue(pool_prefix: str, schedd: str, jobs: str) -> Queue:
-    queue = Queue(pool_prefix + _as_folder_name(f"{schedd}#"), set(), set())
+def parse_queue(pool_prefix: str, schedd: str, jobs: str) -> Queue:
+    queue = Queue(pool_prefix + _as_folder_name(f"{schedd}#"), set(), set(), set())
     for global_id, status, grid_id in (line.split("\t") for line in jobs.splitlines() if line.count("\t") == 2):
-        job_id = grid_id.rpartition(" ")[2]
+        directory, job_id = pool_prefix + _as_folder_name(global_id), grid_id.rpartition(" ")[2]
         if job_id.startswith("slurm/"):
-            queue.job_ids.add(job_id)
+            queue.slurm_ids.add(job_id.rpartition("/")[2])
+            queue.submitted.add(directory)
         elif status in _IDLE_OR_RUNNING:
-            queue.unsubmitted.add(pool_prefix + _as_folder_name(global_id))
+            queue.unsubmitted.add(directory)
     return queue
 
 

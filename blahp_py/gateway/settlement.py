@@ -4,7 +4,9 @@ import asyncio
 import dataclasses
 import logging
 import time
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
+from typing import Any
 
 from blahp_py.gateway import folder, outcomes, sandbox
 from blahp_py.gateway.exit_record import EXIT_NO_CLAIM, EXIT_NO_RECORD
@@ -25,6 +27,7 @@ RECORD_WAIT = 90
 ACCOUNTING_LAG = 10
 ACCOUNTING_OUTAGE_WAIT = 60
 CPU_TIME_PATIENCE = 2
+UNASKED_SECONDS = 86400
 
 
 @dataclass(slots=True)
@@ -48,28 +51,38 @@ class Settler:
         self._services = services
         self._registry = services.registry
         self._history = History(services.slurm)
-        self._files = Workers("settle", 64)
-        self._under_way: dict[Attempt, tuple[asyncio.Task[None], float]] = {}
+        self._files = Workers("settle", 500)
+        self._under_way: dict[object, tuple[asyncio.Task[None], float]] = {}
 
     async def settle(self, attempt: Attempt) -> None:
-        """Waits only for a while. A job whose file system hangs keeps its last known state, and holds up nobody."""
-        if attempt.closed_at is None:
-            if attempt not in self._under_way:
-                self._under_way[attempt] = (spawn(self._settle(attempt)), time.monotonic() + STATUS_PATIENCE)
-            task, deadline = self._under_way[attempt]
-            await wait_up_to(deadline - time.monotonic(), task)
+        """Finds the outcome. If HTCondor is not going to ask for that, closes the attempt too."""
+        if not attempt.outcome:
+            await self._once(attempt, self._decide)
+        if (outcome := attempt.outcome) is None:
+            return
+        if attempt.cancel_at or attempt.slurm_id is None or time.time() > outcome.ended_at + UNASKED_SECONDS:
+            await self.close(attempt)
 
-    async def _settle(self, attempt: Attempt) -> None:
+    async def close(self, attempt: Attempt) -> None:
+        """Removes an ended attempt's folder. Until HTCondor asks, it is a second copy of the outcome."""
+        if attempt.outcome and attempt.closed_at is None:
+            await self._once(attempt, self._close)
+
+    async def _once(self, attempt: Attempt, step: Callable[[Attempt], Coroutine[Any, Any, None]]) -> None:
+        """Waits only for a while. A job whose file system hangs keeps its last known state, and holds up nobody."""
+        key = (attempt, step)
+        if key not in self._under_way:
+            self._under_way[key] = (spawn(step(attempt)), time.monotonic() + STATUS_PATIENCE)
+            self._under_way[key][0].add_done_callback(lambda _: self._under_way.pop(key))
+        task, deadline = self._under_way[key]
+        await wait_up_to(deadline - time.monotonic(), task)
+
+    async def _decide(self, attempt: Attempt) -> None:
         began = time.monotonic()
-        try:
-            while not attempt.outcome and is_over(attempt, self._services.pollers[attempt.cluster].listing):
-                waited = time.monotonic() - began
-                if not await self._try_to_decide(attempt, waited):
-                    await asyncio.sleep(min(max(1, waited / 2), 20))
-            if attempt.outcome:
-                await self._close(attempt)
-        finally:
-            del self._under_way[attempt]
+        while not attempt.outcome and is_over(attempt, self._services.pollers[attempt.cluster].listing):
+            waited = time.monotonic() - began
+            if not await self._try_to_decide(attempt, waited):
+                await asyncio.sleep(min(max(1, waited / 2), 20))
 
     async def _try_to_decide(self, attempt: Attempt, waited: float) -> bool:
         """False if a better answer may come by waiting."""
@@ -130,6 +143,7 @@ class Settler:
         except SlurmError:
             pass  # The next listing shows whether it was.
         attempt.changed_at = time.monotonic()
+        self._registry.ledger.save(attempt, "preempted", f"after {facts.listed.elapsed} s on {attempt.node}")
         return True
 
     async def _with_output_in_place(self, attempt: Attempt, facts: _Facts, outcome: Outcome) -> Outcome:
@@ -143,7 +157,6 @@ class Settler:
         return outcomes.decide(attempt, facts.job, facts.evidence, time.time())
 
     async def _close(self, attempt: Attempt) -> None:
-        """The folder is the only record of the outcome until the ledger has it."""
         self._registry.ledger.save(attempt)
         if await self._registry.ledger.flush():
             if not attempt.is_foreign:

@@ -8,6 +8,7 @@ from pathlib import Path
 from blahp_py.account import private_folder
 from blahp_py.errors import GatewayError, SiteError
 from blahp_py.gateway import folder, journal, sandbox
+from blahp_py.gateway.cluster_name import local_cluster_name
 from blahp_py.gateway.matching import listed_job
 from blahp_py.gateway.recovery import Recovery
 from blahp_py.gateway.services import Services
@@ -28,6 +29,8 @@ TRY_SECONDS = 170
 ANSWER_SECONDS = 200
 """The gridmanager waits 300 s for a result, and never cancels a job whose id came too late."""
 MAX_RETRY_GAP = 15
+SBATCH_ALLOWANCE = 12
+"""sbatch takes about as long to say that the controller is down."""
 JOURNAL_PATIENCE = 1
 
 
@@ -53,6 +56,9 @@ class Submitter:
         self._settler = settler
         self._readers = Workers("read", 16)
         self._journal = Workers("journal", 1)
+        self._refusing = (0.0, float("-inf"))
+        """When the present run of passing failures began, and its latest."""
+        self.gridmanager_has_left = False
 
     async def submit(self, ad_text: str) -> Attempt:
         try:
@@ -80,6 +86,7 @@ class Submitter:
         for attempt in await self._earlier_attempts(job):
             if await self._is_repeated(attempt, job):
                 attempt.session = max(attempt.session, self._services.locks.session)
+                self._recovery.abandoned.discard(attempt)
                 self._registry.ledger.save(attempt, "adopted")
                 tag = folder.placement_of(attempt).tag
                 translation = await self._readers.run(job.translate, tag)
@@ -125,6 +132,7 @@ class Submitter:
 
     async def _submit_anew(self, job: _Job) -> Attempt:
         while True:
+            self._require_gridmanager()
             tag = Tag.new(job.request.identity.condor_id, job.key)
             translation = await self._readers.run(job.translate, tag)
             attempt, submission = (
@@ -172,12 +180,28 @@ class Submitter:
         gap = 1.0
         while True:
             try:
-                return await self._services.slurm.submit(batch_job, deadline - time.monotonic())
+                submitted = await self._services.slurm.submit(batch_job, deadline - time.monotonic())
             except Busy:
-                if time.monotonic() + gap + 12 > deadline:
+                # Waiting submissions fill the gridmanager's 50 slots, so they share one allowance of time.
+                if time.monotonic() + gap + SBATCH_ALLOWANCE > min(deadline, self._note_refusal() + TRY_SECONDS):
                     raise
+            else:
+                self._refusing = (0.0, float("-inf"))
+                return submitted
             await asyncio.sleep(gap)
             gap = min(2 * gap, MAX_RETRY_GAP)
+            self._require_gridmanager()
+
+    def _note_refusal(self) -> float:
+        """Returns since when Slurm has taken no job."""
+        (since, latest), now = self._refusing, time.monotonic()
+        self._refusing = (since if now - latest < 4 * MAX_RETRY_GAP else now, now)
+        return self._refusing[0]
+
+    def _require_gridmanager(self) -> None:
+        """Its successor may have had the job submitted by now, and this request would pass for a release."""
+        if self.gridmanager_has_left:
+            raise GatewayError("The gridmanager left before Slurm took the job.")
 
     async def _announce(self, job: _Job, attempt: Attempt, submission: Submission) -> None:
         """The mapping is on record before HTCondor learns the id."""
@@ -219,6 +243,7 @@ def _submission(job: _Job, tag: Tag, translation: Translation) -> Submission:
         requested_gpus=resources.gpus,
         run_folder=translation.run_folder,
         script=translation.audit_script,
+        cluster_name=options.get("clusters") or local_cluster_name(job.translator.config.environment.get("SLURM_CONF")),
     )
 
 
@@ -231,7 +256,7 @@ def _prepare(job: _Job, attempt: Attempt, translation: Translation) -> None:
         raise SiteError(f"The folder {job.workdir} in staging_dir cannot be used: {error.strerror or error}") from None
     try:
         folder.create(placement)
-        sandbox.upload(placement, translation)
+        sandbox.upload(placement, translation, job.request.identity.job_directory)
     except OSError as error:
         raise _no_folder(job.workdir, error) from None
     if settings.blah_debug_save_submit_info:

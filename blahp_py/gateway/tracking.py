@@ -47,7 +47,7 @@ def note_allocation(attempt: Attempt, job: SlurmJob) -> None:
 class Tracker:
     def __init__(self, services: Services) -> None:
         self._services = services
-        self._lookers = Workers("look", 16)
+        self._lookers = Workers("look", MAX_LOOKS)
         self._looks: dict[Attempt, asyncio.Future[Phase]] = {}
         self._ahead: dict[Attempt, tuple[Phase, float]] = {}
         """The attempts whose folder shows more than Slurm has confirmed, and since when."""
@@ -58,8 +58,12 @@ class Tracker:
         if self.observe(attempt, poller.listing):
             return True
         await self._look(attempt)
+        deadline = time.monotonic() + LISTING_PATIENCE
+        if not listed_job(attempt, poller.listing):
+            # A listing that is under way may be too old to prove the job gone, yet it can show the job.
+            await poller.wait_for_next(LISTING_PATIENCE)
         if poller.listing.began < (since := self._needs_listing_since(attempt, poller.listing)):
-            await poller.wait_briefly(since, LISTING_PATIENCE)
+            await poller.wait_briefly(since, deadline - time.monotonic())
         return self.observe(attempt, poller.listing)
 
     def observe(self, attempt: Attempt, listing: Listing) -> bool:
@@ -77,15 +81,13 @@ class Tracker:
         state, was_requeued = live_state(job, attempt.state), job.restarts > attempt.restarts
         if state is attempt.state and not was_requeued:
             return
-        is_first_sight = attempt.state is State.UNKNOWN and attempt.is_foreign
         attempt.state, attempt.slurm_reason = state, excerpt(job.reason) if state is State.HELD else ""
         note_allocation(attempt, job)
         if was_requeued:
             self._ahead.pop(attempt, None)
             self._services.registry.ledger.save(attempt, "requeued")
-        if not is_first_sight:
-            detail = attempt.node if state is State.RUNNING else attempt.slurm_reason
-            self._services.registry.ledger.save(attempt, state, detail)
+        detail = attempt.node if state is State.RUNNING else attempt.slurm_reason
+        self._services.registry.ledger.save(attempt, state, detail)
 
     def _needs_listing_since(self, attempt: Attempt, listing: Listing) -> float:
         since = max(time.monotonic() - QUIET_INTERVAL, attempt.changed_at)

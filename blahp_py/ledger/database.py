@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 BUSY_SECONDS = 1.0
+_HEADER = b"SQLite format 3\0"
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
@@ -26,6 +27,7 @@ class Database:
         self._connection: sqlite3.Connection | None = None
         self._path = Path()
         self._inode: int | None = None
+        self._header_reader: int | None = None
         self.generation = 0
         """Grows whenever the file in use is no longer the one that was written before."""
 
@@ -42,13 +44,24 @@ class Database:
         if self._connection and _inode_of(self._path) != self._inode:
             log.warning("the ledger %s was deleted or replaced", self._path)
             self._disconnect()
+        if self._connection and not self._has_header():
+            self._set_aside(sqlite3.DatabaseError("it was overwritten"))
         self._connection = self._connection or self._open()
         return self._connection
+
+    def _has_header(self) -> bool:
+        """SQLite works from its cache and its log, and would go on committing to a file that nobody can open."""
+        if self._header_reader is None:
+            # It stays open, because closing any descriptor of the file would drop SQLite's locks on it.
+            self._header_reader = os.open(self._path, os.O_RDONLY)
+        return os.pread(self._header_reader, len(_HEADER), 0) == _HEADER
 
     def _disconnect(self) -> None:
         if self._connection:
             self._connection.close()
-        self._connection = None
+        if self._header_reader is not None:
+            os.close(self._header_reader)
+        self._connection = self._header_reader = None
         self.generation += 1
 
     def _open(self) -> sqlite3.Connection:

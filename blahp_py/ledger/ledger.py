@@ -1,6 +1,7 @@
 """The ledger as the gateway uses it. Writes are gathered into one commit, and kept until the file takes them."""
 
 import asyncio
+import contextlib
 import logging
 import sqlite3
 import time
@@ -12,7 +13,7 @@ from typing import Any, TypeVar
 from blahp_py.errors import GatewayError
 from blahp_py.ledger import schema
 from blahp_py.ledger.database import Database
-from blahp_py.ledger.records import Attempt, CallCount, Event, Submission
+from blahp_py.ledger.records import Attempt, CallCount, Event, Leftover, Submission
 from blahp_py.workers import Workers, spawn, wait_up_to
 
 log = logging.getLogger(__name__)
@@ -96,6 +97,11 @@ class Ledger:
             return True
         return not self._writes_fail and await wait_up_to(seconds, batch.written) and batch.written.result()
 
+    async def check(self) -> None:
+        """Has a deleted or overwritten file noticed now, while memory can still make up for it."""
+        with contextlib.suppress(LedgerUnavailable):
+            await self._read(lambda _: None)
+
     async def with_job_id(self, job_id: str) -> list[Attempt]:
         return await self._select("job_id = ? ORDER BY created_at", job_id)
 
@@ -110,11 +116,15 @@ class Ledger:
         """One page of the attempts that are not closed."""
         return await self._select(f"closed_at IS NULL AND tag > ? ORDER BY tag LIMIT {PAGE}", tag)
 
-    async def unnamed(self, except_session: int) -> list[tuple[str, int, str]]:
-        """The tag, session and JobDirectory of live attempts whose id no request has named."""
-        query = """SELECT tag, session, coalesce(job_directory, '') FROM attempts LEFT JOIN submissions USING (tag)
-            WHERE named_at IS NULL AND outcome IS NULL AND (session < ?1 OR session > ?1) AND cancel_at IS NULL"""
-        return await self._read(lambda connection: connection.execute(query, [except_session]).fetchall())
+    async def leftovers(self, except_session: int, named_too: bool) -> list[Leftover]:
+        """Other sessions' attempts that have neither ended nor been cancelled."""
+        query = f"""SELECT tag, session, coalesce(job_directory, ''), job_id, delivered_at NOTNULL, named_at NOTNULL
+            FROM attempts {"" if named_too else "INDEXED BY unnamed_attempts"} LEFT JOIN submissions USING (tag)
+            WHERE {"closed_at" if named_too else "named_at"} IS NULL AND outcome IS NULL AND cancel_at IS NULL
+            AND job_key != '' AND session != ?"""
+        return await self._read(
+            lambda connection: [Leftover(*row) for row in connection.execute(query, [except_session])]
+        )
 
     async def clusters_with_withdrawals(self, since: float) -> list[str]:
         query = "SELECT DISTINCT cluster FROM attempts WHERE slurm_id IS NULL AND ended_at > ?"

@@ -16,13 +16,21 @@ log = logging.getLogger(__name__)
 class Locks:
     def __init__(self, find_folder: Callable[[], Path]) -> None:
         self.session = time.time_ns()
-        self._held: set[int] = set()
+        self._find_folder = find_folder
+        self._held = {self.session}
         self._file: int | None = None
-        try:
-            self._file = os.open(find_folder() / "locks", os.O_RDWR | os.O_CREAT, 0o600)
-        except OSError as error:
-            log.error("no lock file, so a second GAHP of this user would go unnoticed: %s", error)
-        self._try(self.session)
+        self._open()
+
+    def close(self) -> None:
+        if self._file is not None:
+            os.close(self._file)
+        self._file = None
+
+    def follow_file(self) -> None:
+        """If the file has been deleted, the next GAHP makes a new one, and the locks must be on that."""
+        if self._file is not None and os.fstat(self._file).st_nlink == 0:
+            self.close()
+            self._open()
 
     def is_alive(self, session: int) -> bool:
         if not self._try(session):
@@ -33,12 +41,21 @@ class Locks:
     @contextlib.asynccontextmanager
     async def hold(self, name: str) -> AsyncIterator[None]:
         byte = int.from_bytes(hashlib.blake2s(name.encode(), digest_size=7).digest())
+        self.follow_file()
         while not self._try(byte):
             await asyncio.sleep(0.05)
         try:
             yield
         finally:
             self._release(byte)
+
+    def _open(self) -> None:
+        try:
+            self._file = os.open(self._find_folder() / "locks", os.O_RDWR | os.O_CREAT, 0o600)
+        except OSError as error:
+            log.error("no lock file, so a second GAHP of this user would go unnoticed: %s", error)
+        for byte in self._held:
+            self._lockf(fcntl.LOCK_EX | fcntl.LOCK_NB, byte)
 
     def _try(self, byte: int) -> bool:
         # The kernel grants a process its own locks again, so those are counted here.

@@ -3,6 +3,7 @@
 import time
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import NamedTuple
 
 
 class State(StrEnum):
@@ -111,6 +112,19 @@ class Submission:
     requested_gpus: int | None
     run_folder: str
     script: str
+    cluster_name: str = ""
+    """Unlike the attempt's `cluster`, it names the local cluster too."""
+
+
+class Leftover(NamedTuple):
+    """As much of another GAHP's attempt as it takes to tell whether HTCondor knows of it."""
+
+    tag: str
+    session: int
+    job_directory: str
+    job_id: str | None
+    was_delivered: bool
+    is_named: bool
 
 
 @dataclass(slots=True)

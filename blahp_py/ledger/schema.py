@@ -32,7 +32,7 @@ _TABLES = (
         tag TEXT PRIMARY KEY, job_directory TEXT, condor_id TEXT, ce_job_id TEXT, owner TEXT, vo TEXT,
         accounting_group TEXT, subject TEXT, partition TEXT, account TEXT, requested_cores INTEGER,
         requested_memory_mb INTEGER, requested_seconds INTEGER, requested_gpus INTEGER, run_folder TEXT,
-        script BLOB)""",
+        script BLOB, cluster_name TEXT)""",
     """CREATE TABLE events (
         id INTEGER PRIMARY KEY AUTOINCREMENT, tag TEXT NOT NULL, at REAL NOT NULL, kind TEXT NOT NULL,
         detail TEXT NOT NULL)""",
@@ -121,9 +121,9 @@ def attempt_from(row: tuple[Any, ...]) -> Attempt:
 
 
 def submission_row(submission: Submission) -> list[Any]:
-    *values, script = (getattr(submission, name) for name in _SUBMISSION)
-    texts = [printable(value) if isinstance(value, str) else value for value in values]
-    return [*texts, zlib.compress(os.fsencode(script), 1)]
+    values = {name: getattr(submission, name) for name in _SUBMISSION}
+    values["script"] = zlib.compress(os.fsencode(submission.script), 1)
+    return [printable(value) if isinstance(value, str) else value for value in values.values()]
 
 
 def event_row(event: Event) -> list[Any]:

@@ -52,6 +52,7 @@ class Shell:
     def _end(self) -> None:
         self._is_over = True
         self._readable.set()
+        self._gateway.note_departure()
 
     async def _read(self) -> bytes:
         loop = asyncio.get_running_loop()

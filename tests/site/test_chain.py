@@ -66,7 +66,7 @@ def test_output_and_exit_status_reach_the_submitter_and_syslog_maps_the_job():
         assert routed in slurm.accounting(job, "JobName")["JobName"]
         [line] = site.syslog(f" slurm_id={slurm.job_id(job)} ")
         mapping = dict(re.findall(r"(\w+)=(\S+)", line))
-        assert (mapping["condor_id"], mapping["cluster"], mapping["user"]) == (routed, "local", pilot.user)
+        assert (mapping["condor_id"], mapping["cluster"], mapping["user"]) == (routed, "alpha", pilot.user)
         assert mapping["ce_job_id"] == pilot.id
         assert mapping["run_folder"].startswith("/var/spool/condor/")
 

@@ -1,0 +1,64 @@
+"""Nodes that cannot see SPOOL."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.support import ads, condor, faults, site, slurm
+from tests.support.gridmanager import HELD, Gahp
+
+STAGING = Path("/srv/staging")
+
+
+def start_nodes_blind_to(folder):
+    site.start("slurmctld")
+    nodes = " ".join(f"slurmd-n{number}" for number in range(1, 5))
+    site.run(
+        "unshare", "--mount", "bash", "-c", f"mount -t tmpfs none {folder} && site start {nodes} slurm &>/dev/null"
+    )
+
+
+def use_staging():
+    site.make_folder(STAGING).chmod(0o1777)
+    faults.configure(f'staging_dir = "{STAGING}"')
+
+
+@pytest.mark.both_suites
+@pytest.mark.site("munge", "condor")
+def test_a_spooled_pilot_runs_on_nodes_that_cannot_see_spool():
+    start_nodes_blind_to("/var/spool/condor")
+    use_staging()
+    script = "ls -A /var/spool/condor; cat data/in.txt -; echo made >result; exit 3"
+    files = {"data/in.txt": "file\n", "stdin": "stream\n"}
+    pilot = condor.submit(script, "transfer_input_files = data", "input = stdin", files=files)
+    assert condor.collect(pilot)["ExitCode"] == 3
+    assert [(pilot.folder / name).read_text() for name in ("out", "result")] == ["file\nstream\n", "made\n"]
+    assert list((STAGING / "pilot").iterdir()) == []
+
+
+@pytest.mark.site("munge")
+def test_staging_with_faults():
+    site.make_folder("/home/pilot/spool", "pilot")
+    start_nodes_blind_to("/home/pilot/spool")
+    with Gahp() as gahp:
+        blind = gahp.run(ads.job_ad(folder="spool/blind"))
+        assert (blind["JobStatus"], "staging_dir" in blind["HoldReason"]) == (HELD, True)
+        use_staging()
+        assert "absent.dat" in gahp.refusal(ads.job_ad(folder="spool/absent", TransferInput="absent.dat"))
+        unwritable = gahp.submit(ads.job_ad("touch a", folder="spool/unwritable", TransferOutputRemaps="a=/usr/a"))
+        script = 'mkdir tree; cat "$X509_USER_PROXY" a >tree/b; echo ready; touch ~/started; sleep 600'
+        site.write("/home/pilot/spool/preempted/proxy", "proxy ", "pilot", 0o600)
+        transfers = {"TransferInput": "data/", "TransferOutput": "tree", "TransferOutputRemaps": "tree=kept"}
+        ad = ads.job_ad(script, folder="spool/preempted", files={"data/a": "input"}, x509userproxy="proxy", **transfers)
+        preempted = gahp.submit(ad)
+    site.wait(Path("/home/pilot/started").exists, "the payload to start")
+    slurm.await_end(unwritable)
+    slurm.claim_nodes()
+    slurm.await_end(preempted)
+    faults.LEDGER.unlink()
+
+    with Gahp() as gahp:
+        assert "/usr/a could not be written" in gahp.final_status(unwritable)["HoldReason"]
+        assert "Preempted" in gahp.final_status(preempted)["ExitReason"]
+        assert (ads.output(ad), ads.output(ad, "kept/b")) == ("ready\n", "proxy input")
+    assert list((STAGING / "pilot").iterdir()) == []

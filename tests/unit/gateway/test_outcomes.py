@@ -1,0 +1,129 @@
+"""The table in which Slurm's state and the exit record meet."""
+
+import re
+from pathlib import Path
+
+import classad2
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from blahp_py.gateway import status
+from blahp_py.gateway.exit_record import parse_exit_record, state_in_log
+from blahp_py.gateway.folder import Evidence
+from blahp_py.gateway.outcomes import decide
+from blahp_py.ledger.records import Attempt, End, Outcome
+from blahp_py.slurm.interface import ENDED_STATES, SlurmJob
+
+STARTED = "version=1\nstarted=1000\nnode=n1\ncores=2\ndeadline=2000\n"
+FORGOTTEN, NO_FOLDER, UNCLAIMED = None, Evidence(), Evidence(exists=True)
+
+
+def ours(**facts):
+    return Attempt("7.0_bp1_0123456789abcdef_abcdef", 900, "0123456789abcdef", slurm_id="42", **facts)
+
+
+def slurm(state, **facts):
+    return SlurmJob("42", "name", state, node="n1", elapsed=100, **facts)
+
+
+def ran(*lines, log=""):
+    record = parse_exit_record(STARTED + "".join(f"{line}\n" for line in lines))
+    return Evidence(True, "42", record, record.ended is not None, state_in_log(log))
+
+
+def ended(*lines):
+    return ran(*lines, "ended=1100")
+
+
+@pytest.mark.parametrize(
+    ("job", "evidence", "end", "code", "signal"),
+    [
+        (slurm("COMPLETED"), ended("exit_code=0"), End.EXITED, 0, None),
+        (slurm("COMPLETED"), ended("signal=USR1 1050", "exit_code=0"), End.EXITED, 0, None),
+        (FORGOTTEN, ended("exit_code=0"), End.EXITED, 0, None),
+        (slurm("COMPLETED"), NO_FOLDER, End.EXITED, 0, None),
+        (slurm("FAILED", exit_code=72), ended("exit_code=200"), End.EXITED, 200, None),
+        (slurm("FAILED", exit_code=3), ended("exit_code=3", "error=output x"), End.EXITED, 3, None),
+        (slurm("FAILED", exit_code=139), ended("exit_signal=11"), End.SIGNALLED, None, 11),
+        (slurm("FAILED", signal=9), ran(), End.SIGNALLED, None, 9),
+        (slurm("PREEMPTED"), ended("signal=TERM 1090", "exit_code=0"), End.PREEMPTED, None, 15),
+        (slurm("COMPLETED", was_preempted=True), ended("exit_code=0"), End.PREEMPTED, None, 9),
+        (FORGOTTEN, ran(log="*** JOB 42 ON n1 CANCELLED AT 2026-01-01 DUE TO PREEMPTION ***"), End.PREEMPTED, None, 9),
+        (slurm("TIMEOUT"), ended("signal=TERM 2000", "exit_signal=15"), End.TIME_LIMIT, None, 15),
+        (FORGOTTEN, ended("signal=TERM 2010", "exit_code=0"), End.TIME_LIMIT, None, 15),
+        (FORGOTTEN, ended("signal=TERM 1050", "exit_code=0"), End.INTERRUPTED, None, 15),
+        (slurm("OUT_OF_MEMORY", signal=125), ended("exit_code=0"), End.OUT_OF_MEMORY, None, 9),
+        (FORGOTTEN, ran("exit_signal=9", log="Detected 1 oom_kill event in StepId"), End.OUT_OF_MEMORY, None, 9),
+        (slurm("NODE_FAIL"), ran(), End.NODE_FAILURE, None, 9),
+        (slurm("BOOT_FAIL"), UNCLAIMED, End.LAUNCH_FAILURE, None, None),
+        (slurm("FAILED", signal=53), UNCLAIMED, End.LAUNCH_FAILURE, None, None),
+        (slurm("FAILED", exit_code=75), NO_FOLDER, End.LAUNCH_FAILURE, None, None),
+        (slurm("FAILED", exit_code=70), ended(), End.LAUNCH_FAILURE, None, None),
+        (slurm("FAILED", exit_code=70), ended("error=input a: gone"), End.INPUT_FAILURE, None, None),
+        (slurm("FAILED", exit_code=70), ended("exit_code=0", "error=output a"), End.OUTPUT_FAILURE, None, None),
+        (slurm("FAILED", signal=9), ran("exit_code=0"), End.OUTPUT_FAILURE, None, None),
+        (FORGOTTEN, ran("exit_code=0"), End.OUTPUT_FAILURE, None, None),
+        (slurm("CANCELLED"), ended("signal=TERM 1050", "exit_code=0"), End.CANCELLED, None, None),
+        (FORGOTTEN, UNCLAIMED, End.CANCELLED, None, None),
+        (slurm("COMPLETED"), UNCLAIMED, End.UNKNOWN, None, None),
+        (slurm("FAILED"), NO_FOLDER, End.UNKNOWN, None, None),
+        (FORGOTTEN, ran(), End.UNKNOWN, None, None),
+        (FORGOTTEN, NO_FOLDER, End.UNKNOWN, None, None),
+    ],
+)
+def test_the_table(job, evidence, end, code, signal):
+    outcome = decide(ours(), job, evidence, now=3000)
+    assert (outcome.end, outcome.exit_code, outcome.exit_signal) == (end, code, signal)
+    assert "Slurm job 42" in outcome.reason
+
+
+def test_a_cancel_that_came_too_late_does_not_hide_the_end():
+    cancelled = ours(cancel_cause=End.REMOVED)
+    assert decide(cancelled, slurm("CANCELLED"), ended("signal=TERM 1050"), 0).end is End.REMOVED
+    assert decide(cancelled, slurm("FAILED", exit_code=3), ended("exit_code=3"), 0).exit_code == 3
+
+
+def test_blahpds_jobs_keep_the_exit_codes_that_are_special_to_our_script():
+    foreign = Attempt("slurm/20260101/42", 0, slurm_id="42")
+    assert decide(foreign, slurm("FAILED", exit_code=75), NO_FOLDER, 0).exit_code == 75
+
+
+LINES = ["exit_code=0", "exit_code=1", "exit_signal=9", "signal=TERM 1050", "error=output x", "ended=1100", "=", "\0"]
+
+
+@given(
+    st.none() | st.builds(slurm, st.sampled_from(sorted(ENDED_STATES)), was_preempted=st.booleans()),
+    st.lists(st.sampled_from(LINES), max_size=4, unique=True),
+)
+def test_success_is_reported_only_for_an_undisturbed_exit_0(job, lines):
+    attempt = ours()
+    ad = status.final_ad(attempt, decide(attempt, job, ran(*lines), 0), holds_preempted=False)
+    if ad["JobStatus"] == 4 and not ad.get("ExitSignal") and not ad.get("ExitCode"):
+        assert ad["ExitCode"] == 0
+        assert not {"exit_signal=9", "signal=TERM 1050", "error=output x"} & set(lines)
+        assert (job.state, job.was_preempted) == ("COMPLETED", False) if job else "ended=1100" in lines
+
+
+def test_a_requeued_jobs_record_counts_every_run_and_tells_the_last():
+    preempted = f"{STARTED}signal=TERM 1030\nended=1040\n"
+    record = parse_exit_record(f"{preempted}{STARTED}exit_code=2\n0m0,500s 0m0,250s\n1m2.000s 0m1.000s\nended=11")
+    assert (record.earlier_seconds, record.stop_signal, record.exit_code) == (40, "", 2)
+    assert (record.user_cpu, record.system_cpu, record.ended) == (62.5, 1.25, None)
+
+
+@pytest.mark.parametrize("told_at", [None, 500, 5000])
+@pytest.mark.parametrize("restarts", [0, 1])
+def test_the_gridmanagers_sum_gives_slurms_wall_time(told_at, restarts):
+    attempt = ours(reported_running_at=told_at, restarts=restarts)
+    reported = status.wall_clock(attempt, 300, session_began=1000, now=6000)
+    text = re.sub(r"time\(\)", "6000", repr(reported))
+    job = classad2.ClassAd(f"[Wall = {text}; ShadowBday = {told_at or 'undefined'}]")
+    assert job.eval("Wall") + (6000 - told_at if told_at else 0) == 300
+
+
+def test_the_docs_give_every_end_with_its_status():
+    table = Path(__file__).parents[3].joinpath("docs/outcomes.md").read_text()
+    documented = {name: int(number) for name, number in re.findall(r"^\| `(\w+)` \| (\d)", table, re.MULTILINE)}
+    reported = {end: status.final_ad(ours(), Outcome(end, "", 1), False)["JobStatus"] for end in End}
+    assert documented == reported
