@@ -22,8 +22,8 @@ from blahp_py.gateway.tracking import Tracker, live_state
 from blahp_py.ledger.location import ledger_folder
 from blahp_py.ledger.locks import Locks
 from blahp_py.ledger.records import Attempt, End, Outcome, State
-from blahp_py.slurm.commands import Commands
 from blahp_py.slurm.interface import Slurm, SlurmError, SlurmJob
+from blahp_py.slurm.transports import open_slurm
 from blahp_py.text import excerpt
 from blahp_py.workers import spawn, wait_up_to
 
@@ -39,7 +39,7 @@ class Gateway:
         self._began = time.time()
         self._site = site = Site(Places.of_this_user())
         self._registry = Registry(ledger_folder)
-        self._slurm = MeteredSlurm(slurm or Commands(lambda: site.config), self._registry.ledger)
+        self._slurm = MeteredSlurm(slurm or open_slurm(lambda: site.config), self._registry.ledger)
         self._pollers = Pollers(self._slurm, lambda poller: self._janitor.on_listing(poller))
         self._services = services = Services(site, self._slurm, self._pollers, self._registry, Locks(ledger_folder))
         self._tracker, self._settler, self._canceller = Tracker(services), Settler(services), Canceller(services)

@@ -14,6 +14,8 @@ import time
 import traceback
 from unittest import mock
 
+import pytest
+
 from blahp_py.config.places import Places
 from blahp_py.gateway import gateway, journal
 from blahp_py.ledger import location
@@ -171,15 +173,18 @@ class Simulation:
 
     @contextlib.contextmanager
     def _patched(self):
-        with (
-            mock.patch("time.monotonic", new=lambda: self._clock.now),
-            mock.patch("time.time", new=lambda: EPOCH + self._clock.now),
-            mock.patch("time.time_ns", new=lambda: int((EPOCH + self._clock.now) * 1e9)),
-            mock.patch.object(Workers, "run", _run_on_the_loop),
-            mock.patch.object(Places, "of_this_user", new=lambda: Places((), (), ())),
-            mock.patch.object(location, "SITE_FOLDER", self._folder / "absent"),
-            mock.patch.object(location, "FALLBACK_FOLDER", self._folder),
-            mock.patch.object(journal, "log_mapping"),
-            mock.patch.object(logging.Logger, "exception", new=lambda *_: self.failures.append(traceback.format_exc())),
-        ):
+        replacements = [
+            (time, "monotonic", lambda: self._clock.now),
+            (time, "time", lambda: EPOCH + self._clock.now),
+            (time, "time_ns", lambda: int((EPOCH + self._clock.now) * 1e9)),
+            (Workers, "run", _run_on_the_loop),
+            (Places, "of_this_user", lambda: Places((), (), ())),
+            (location, "SITE_FOLDER", self._folder / "absent"),
+            (location, "FALLBACK_FOLDER", self._folder),
+            (journal, "log_mapping", lambda *_: None),
+            (logging.Logger, "exception", lambda *_: self.failures.append(traceback.format_exc())),
+        ]
+        with pytest.MonkeyPatch.context() as patch:
+            for replacement in replacements:
+                patch.setattr(*replacement)
             yield
