@@ -54,8 +54,10 @@ def submitted_job(output: str) -> tuple[str, str]:
 def squeue_jobs(lines: Iterable[str], separator: str) -> Iterator[SlurmJob]:
     for row in _rows(lines, separator, len(SQUEUE_FIELDS)):
         job_id, name, state, reason, status, preempted, restarts, submitted, started, ended, used, node, tres, cwd = row
+        # PreemptTime can survive a requeue, and then belongs to an earlier run.
+        was_preempted = _number(preempted) >= max(1, _number(started))
         yield SlurmJob(
-            job_id, name, _state(state), sys.intern(reason), *_exit_status(status), bool(_number(preempted)),
+            job_id, name, _state(state), sys.intern(reason), *_exit_status(status), was_preempted,
             _number(restarts), _number(submitted), _number(started), _number(ended), int(seconds(used)), _node(node),
             *_cores_and_memory(tres), sys.intern(cwd),
         )  # fmt: skip

@@ -66,6 +66,11 @@ class Placement:
         return self.folder + ".files"
 
     @property
+    def log(self) -> str:
+        """The batch script's own output, where Slurm also says why it stopped the job."""
+        return self.folder + ".log"
+
+    @property
     def plan(self) -> str:
         """Says what the gateway has to do with the job's files later."""
         return self.folder + ".plan"

@@ -1,5 +1,6 @@
 """Puts the steps together: a job request becomes directives and a batch script."""
 
+import os
 import re
 from dataclasses import dataclass
 
@@ -42,7 +43,7 @@ class Translator:
     def translate(self, request: JobRequest, site: SiteLines, placement: Placement) -> Translation:
         staging = plan_staging(request.files, self.config.settings, placement)
         files = staging.node_files
-        directives = self._directives(request, site)
+        directives = self._directives(request, site, placement)
         run_parent, run_name = self._run_folder(request, files, placement)
 
         def script(environment: dict[str, str]) -> str:
@@ -68,7 +69,7 @@ class Translator:
         hidden = script(dict.fromkeys(request.environment, HIDDEN)) if request.environment else exact
         return Translation(directives, exact, hidden, f"{run_parent}/{run_name}" if run_name else run_parent, staging)
 
-    def _directives(self, request: JobRequest, site: SiteLines) -> list[Directive]:
+    def _directives(self, request: JobRequest, site: SiteLines, placement: Placement) -> list[Directive]:
         later = [*site.directives, *_extra_directives(request.extra_submit_args)]
         built_in = self._templates.render(
             DIRECTIVES,
@@ -76,6 +77,7 @@ class Translator:
             identity=request.identity,
             settings=self.config.settings,
             later_options=effective_options(later),
+            log=_log_for_slurm(placement.log),
         )
         lines = map(str.strip, built_in.split("\n"))
         return [*(read_directive(line) for line in lines if line.startswith(PREFIX)), *later]
@@ -89,6 +91,11 @@ class Translator:
         if settings.blah_wn_temporary_home_dir:
             return settings.blah_wn_temporary_home_dir, f"{name}.{placement.tag.key[:6]}{placement.tag.nonce}"
         return placement.folder, name
+
+
+def _log_for_slurm(path: str) -> str:
+    """To Slurm, % and a backslash in a file's name are patterns."""
+    return path if path.isprintable() and not re.search(r"[%\\]", path) else os.devnull
 
 
 def _extra_directives(text: str) -> list[Directive]:
