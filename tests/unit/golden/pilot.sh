@@ -1,0 +1,117 @@
+#!/bin/bash
+#SBATCH --partition=backfill  # Queue
+#SBATCH --time=1440  # BatchRuntime
+#SBATCH --nodes=1  # NodeNumber
+#SBATCH --ntasks=1  # NodeNumber
+#SBATCH --cpus-per-task=8  # NodeNumber
+#SBATCH --account=cms  # BatchProject
+#SBATCH --mem=16000M  # RequestMemory
+#SBATCH --comment="condor=12.0 ce=11.0 vo=cms"  # the job's identity
+#SBATCH --signal=B:TERM@0  # template
+#SBATCH --no-requeue  # setting on_preemption
+#SBATCH --output=/spool/12/.blahp-0123456789abcdef/abc123.log  # template
+# Written by blahp-py for the attempt 12.0_bp1_0123456789abcdef_abc123.
+# It claims the attempt, stages in, runs the payload, stages out and cleans up.
+# It exits 0 only if the payload did, was not told to stop, and has its output in place.
+# shellcheck disable=SC1003,SC1010,SC2016,SC2054,SC2064,SC2088,SC2317,SC2329
+
+readonly attempt=/spool/12/.blahp-0123456789abcdef/abc123
+blahp_signals=(TERM INT HUP QUIT XCPU USR1 USR2)
+blahp_status=70 blahp_payload='' blahp_run='' blahp_spoiled=''
+
+# The exit record tells the gateway what happened here. A KIND is launch, input or output.
+now() { printf '%(%s)T' -1; }
+record() { printf '%s\n' "${@//$'\n'/ }" >>"$attempt/record"; }
+fail() { record "error=$1 $2"; blahp_spoiled=yes; return 1; }                  # KIND WHY
+try() { local said; said=$("${@:3}" 2>&1) || fail "$1" "$2: ${said##*: }"; }   # KIND WHAT COMMAND...
+copy() { [[ $2 -ef $3 ]] || try "$1" "$2 could not be copied to $3" cp -RLfT -- "$2" "$3"; }
+can_read() { : <"$1"; }
+can_write() { : >"$1"; }
+
+pass_on() { # Slurm signals only this script, and the payload must hear of it.
+    record "signal=$1 $(now)"
+    [[ $1 == USR? ]] || blahp_spoiled=yes
+    [[ -z $blahp_payload ]] || kill -s "$1" -- "-$blahp_payload"
+}
+
+finish() {
+    trap '' "${blahp_signals[@]}"
+    if [[ -n $blahp_run ]] && cd / && ! rm -rf "$blahp_run"; then
+        chmod -R u+rwX "$blahp_run"
+        rm -rf "$blahp_run"
+    fi
+    times >>"$attempt/record"
+    record "ended=$(now)"
+    echo >"$attempt/ended" || fail output "the disk was full when the job ended, so its output may be cut short"
+    [[ -n $blahp_spoiled && $blahp_status == 0 ]] && exit 70
+    exit "$blahp_status"
+}
+
+set_traps() {
+    trap finish EXIT
+    for signal in "${blahp_signals[@]}"; do trap "pass_on $signal" "$signal"; done
+}
+
+# Claim the attempt, unless it was withdrawn or another Slurm job has it. A requeued job has it already.
+ln -sT "$SLURM_JOB_ID" "$attempt/claim" || [[ $(readlink "$attempt/claim") == "$SLURM_JOB_ID" ]] || exit 75
+[[ ! -e $attempt/ended ]] || rm "$attempt/ended"
+blahp_deadline=$SLURM_JOB_END_TIME
+record version=1 "started=$(now)" "node=$SLURMD_NODENAME" "cores=$SLURM_CPUS_ON_NODE" "deadline=$blahp_deadline" ||
+    exit 74
+set_traps
+
+set +o errexit +o nounset +o noclobber +o noglob +o posix # whatever the site's lines have changed
+shopt -s nullglob dotglob
+set_traps
+
+# Stage in.
+run=$attempt/home_bl_ce.example.org_9619_ce.example.org_12.0_1798196121
+[[ ! -e $run ]] || rm -rf "$run"
+try launch "the run folder $run could not be made" mkdir -m 700 "$run" || exit
+cd "$run" || exit
+blahp_run=$PWD
+copy input /spool/12/token token || exit
+copy input /spool/12/config/ . || exit
+try output '/spool/12/out could not be written' can_write /spool/12/out || exit
+try output '/spool/12/err could not be written' can_write /spool/12/err || exit
+command=/spool/12/pilot.sh
+if [[ -f $command && ! -x $command ]]; then # A spooled file has lost its mode.
+    install -D -m 700 "$command" "$attempt/bin/${command##*/}" && command=$attempt/bin/${command##*/}
+fi
+[[ -f $command && -x $command ]] || fail launch "$command is missing or not executable" || exit
+
+environment=(
+    NODE_COUNT=8
+    PATH=/opt/bin:"$PATH"
+    MODE=fast
+    X509_USER_PROXY=/spool/12/proxy
+    "BLAHP_DEADLINE=$blahp_deadline"
+    "BLAHP_CORES=$SLURM_CPUS_ON_NODE"
+    "BLAHP_MEMORY_MB=${SLURM_MEM_PER_NODE:-$((SLURM_MEM_PER_CPU * SLURM_CPUS_ON_NODE))}"
+
+)
+
+# Run the payload, in a process group of its own.
+[[ -z $blahp_spoiled ]] || exit
+set -m
+env -- "${environment[@]}" "$command" -v --entry 'Site A' \
+    </dev/null >/spool/12/out 2>/spool/12/err &
+blahp_payload=$!
+set +m
+[[ -z $blahp_spoiled ]] || kill -- "-$blahp_payload" # told to stop just as it started
+
+# Wait for it. `wait` gives 139 for both SIGSEGV and `exit 139`, and only `jobs`, asked before, tells them apart.
+exec {idle}<> <(:)
+while kill -0 "$blahp_payload" 2>/dev/null; do read -r -t 0.2 -u "$idle"; done
+trap '' "${blahp_signals[@]}"
+LC_ALL=C jobs -l >"$attempt/jobs" # not in a subshell, which forgets the jobs that have ended
+wait "$blahp_payload"
+blahp_status=$?
+if ((blahp_status > 128)) && [[ $(<"$attempt/jobs") != *" $blahp_payload Exit $blahp_status "* ]]; then
+    record "exit_signal=$((blahp_status - 128))"
+else
+    record "exit_code=$blahp_status"
+fi
+
+# Stage out, however the payload ended.
+copy output report.json /spool/12/report.json

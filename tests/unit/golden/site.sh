@@ -1,0 +1,124 @@
+#!/bin/bash
+#SBATCH --partition=backfill  # Queue
+#SBATCH --mem=100M  # RequestMemory
+#SBATCH --comment=condor=12.0  # the job's identity
+#SBATCH --signal=B:TERM@0  # template
+#SBATCH --no-requeue  # setting on_preemption
+#SBATCH --output=/home/pilot/.blahp-0123456789abcdef/abc123.log  # template
+#SBATCH --qos=grid  # /etc/blahp/slurm_local_submit_attributes.sh
+# Written by blahp-py for the attempt 12.0_bp1_0123456789abcdef_abc123.
+# It claims the attempt, stages in, runs the payload, stages out and cleans up.
+# It exits 0 only if the payload did, was not told to stop, and has its output in place.
+# shellcheck disable=SC1003,SC1010,SC2016,SC2054,SC2064,SC2088,SC2317,SC2329
+
+readonly attempt=/home/pilot/.blahp-0123456789abcdef/abc123
+blahp_signals=(TERM INT HUP QUIT XCPU USR1 USR2)
+blahp_status=70 blahp_payload='' blahp_run='' blahp_spoiled=''
+
+# The exit record tells the gateway what happened here. A KIND is launch, input or output.
+now() { printf '%(%s)T' -1; }
+record() { printf '%s\n' "${@//$'\n'/ }" >>"$attempt/record"; }
+fail() { record "error=$1 $2"; blahp_spoiled=yes; return 1; }                  # KIND WHY
+try() { local said; said=$("${@:3}" 2>&1) || fail "$1" "$2: ${said##*: }"; }   # KIND WHAT COMMAND...
+copy() { [[ $2 -ef $3 ]] || try "$1" "$2 could not be copied to $3" cp -RLfT -- "$2" "$3"; }
+can_read() { : <"$1"; }
+can_write() { : >"$1"; }
+
+pass_on() { # Slurm signals only this script, and the payload must hear of it.
+    record "signal=$1 $(now)"
+    [[ $1 == USR? ]] || blahp_spoiled=yes
+    [[ -z $blahp_payload ]] || kill -s "$1" -- "-$blahp_payload"
+}
+
+finish() {
+    trap '' "${blahp_signals[@]}"
+    if [[ -n $blahp_run ]] && cd / && ! rm -rf "$blahp_run"; then
+        chmod -R u+rwX "$blahp_run"
+        rm -rf "$blahp_run"
+    fi
+    times >>"$attempt/record"
+    record "ended=$(now)"
+    echo >"$attempt/ended" || fail output "the disk was full when the job ended, so its output may be cut short"
+    [[ -n $blahp_spoiled && $blahp_status == 0 ]] && exit 70
+    exit "$blahp_status"
+}
+
+set_traps() {
+    trap finish EXIT
+    for signal in "${blahp_signals[@]}"; do trap "pass_on $signal" "$signal"; done
+}
+
+# Claim the attempt, unless it was withdrawn or another Slurm job has it. A requeued job has it already.
+ln -sT "$SLURM_JOB_ID" "$attempt/claim" || [[ $(readlink "$attempt/claim") == "$SLURM_JOB_ID" ]] || exit 75
+[[ ! -e $attempt/ended ]] || rm "$attempt/ended"
+blahp_deadline=$SLURM_JOB_END_TIME
+record version=1 "started=$(now)" "node=$SLURMD_NODENAME" "cores=$SLURM_CPUS_ON_NODE" "deadline=$blahp_deadline" ||
+    exit 74
+set_traps
+
+# From the site script.
+module load apptainer
+
+set +o errexit +o nounset +o noclobber +o noglob +o posix # whatever the site's lines have changed
+shopt -s nullglob dotglob
+set_traps
+
+# Stage in.
+run="$TMPDIR"/home_bl_ce.example.org_9619_ce.example.org_12.0_1798196121.012345abc123
+mkdir -p "${run%/*}"
+[[ ! -e $run ]] || rm -rf "$run"
+try launch "the run folder $run could not be made" mkdir -m 700 "$run" || exit
+cd "$run" || exit
+blahp_run=$PWD
+touch -d "@$(($(now) - 60))" "$attempt/staged" ./* # to tell the inputs from what the payload writes
+try output '/home/pilot/out could not be written' can_write /home/pilot/out || exit
+try output '/home/pilot/err could not be written' can_write /home/pilot/err || exit
+command=/bin/true
+if [[ -f $command && ! -x $command ]]; then # A spooled file has lost its mode.
+    install -D -m 700 "$command" "$attempt/bin/${command##*/}" && command=$attempt/bin/${command##*/}
+fi
+[[ -f $command && -x $command ]] || fail launch "$command is missing or not executable" || exit
+
+environment=(
+    "BLAHP_DEADLINE=$blahp_deadline"
+    "BLAHP_CORES=$SLURM_CPUS_ON_NODE"
+    "BLAHP_MEMORY_MB=${SLURM_MEM_PER_NODE:-$((SLURM_MEM_PER_CPU * SLURM_CPUS_ON_NODE))}"
+
+)
+
+# The site's files and wrapper run in the job's environment, just before the payload.
+read -r -d '' launch <<'END_OF_LAUNCH'
+readonly blahp_command=("$@")
+export OSG_SITE_NAME=Example
+exec nice -n 5 "${blahp_command[@]}"
+END_OF_LAUNCH
+[[ -n $launch ]] || fail launch "bash could not write a temporary file on the node" || exit
+
+# Run the payload, in a process group of its own.
+[[ -z $blahp_spoiled ]] || exit
+set -m
+env -- "${environment[@]}" "$BASH" -c "$launch" launch "$command"  \
+    </dev/null >/home/pilot/out 2>/home/pilot/err &
+blahp_payload=$!
+set +m
+[[ -z $blahp_spoiled ]] || kill -- "-$blahp_payload" # told to stop just as it started
+
+# Wait for it. `wait` gives 139 for both SIGSEGV and `exit 139`, and only `jobs`, asked before, tells them apart.
+exec {idle}<> <(:)
+while kill -0 "$blahp_payload" 2>/dev/null; do read -r -t 0.2 -u "$idle"; done
+trap '' "${blahp_signals[@]}"
+LC_ALL=C jobs -l >"$attempt/jobs" # not in a subshell, which forgets the jobs that have ended
+wait "$blahp_payload"
+blahp_status=$?
+if ((blahp_status > 128)) && [[ $(<"$attempt/jobs") != *" $blahp_payload Exit $blahp_status "* ]]; then
+    record "exit_signal=$((blahp_status - 128))"
+else
+    record "exit_code=$blahp_status"
+fi
+
+# Stage out, however the payload ended.
+for file in *; do
+    if [[ -f $file && ($file -nt $attempt/staged || $file -ot $attempt/staged) ]]; then
+        copy output "$file" /home/pilot/"$file"
+    fi
+done
