@@ -11,6 +11,11 @@ from blahp_py.text import printable
 
 # Each is a module of this package with a function `command`, whose docstring is its help.
 COMMANDS: list[str] = [
+    "trace",
+    "jobs",
+    "report",
+    "audit",
+    "archive",
     "config",
 ]
 BAD_INPUT = 2
@@ -35,7 +40,8 @@ def _application(first_word: list[str]) -> typer.Typer:
     )
     application.callback()(_options)
     for name in [name for name in first_word if name in COMMANDS] or COMMANDS:
-        application.command(name)(importlib.import_module(f"blahp_py.admin.{name}").command)
+        module = importlib.import_module(f"blahp_py.admin.{name}")
+        application.command(name, cls=getattr(module, "Command", None))(module.command)
     return application
 
 

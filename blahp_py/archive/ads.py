@@ -8,6 +8,8 @@ from typing import Any
 from blahp_py.archive.records import CondorJob
 from blahp_py.text import excerpt
 
+MAX_EXPRESSION = 10_000
+"""In characters. One of some 30,000 terms crashes the ClassAd library."""
 STATUSES = {"1": "idle", "2": "running", "3": "removed", "4": "completed", "5": "held", "6": "running", "7": "held"}
 
 # Each pattern starts with the line feed, which the regex engine finds much faster than the start of a line.
@@ -19,7 +21,8 @@ _COLUMNS = re.compile(
     rb"|E(?:xitCode|nteredCurrentStatus)|CompletionDate|(?:Hold|Remove|Exit)Reason|remote_VirtualOrganisation"
     rb"|x509UserProxyVOName) = (.*)"
 )
-_GAHP_ID = re.compile(r"slurm/[0-9]{8}/([0-9]+)(?:@\S+)?$")
+_ONE_STRING = re.compile(r'\w+ = "[^"]*"')
+GAHP_ID = re.compile(r"slurm/[0-9]{8}/([0-9]+)(?:@\S+)?$")
 
 
 def without_secrets(lines: bytes) -> bytes:
@@ -38,7 +41,9 @@ def unpack(packed: bytes) -> str:
 def classad(packed: bytes) -> Any:
     import classad2  # Only -af and -constraint need it
 
-    return classad2.parseOne(unpack(packed), classad2.ParserType.Old)
+    lines = unpack(packed).split("\n")
+    kept = [line for line in lines if len(line) <= MAX_EXPRESSION or _ONE_STRING.fullmatch(line)]
+    return classad2.parseOne("\n".join(kept), classad2.ParserType.Old)
 
 
 def condor_job(gateway: str, place: str, lines: bytes) -> CondorJob | None:
@@ -49,7 +54,7 @@ def condor_job(gateway: str, place: str, lines: bytes) -> CondorJob | None:
     if cluster is None or proc is None or not queued_at:
         return None
     status, status_at = STATUSES.get(found.get("JobStatus", ""), "unknown"), _integer(found, "EnteredCurrentStatus")
-    gahp_id = _GAHP_ID.search(_string(found, "GridJobId", "LastGridJobId"))
+    gahp_id = GAHP_ID.search(_string(found, "GridJobId", "LastGridJobId"))
     return CondorJob(
         gateway=gateway,
         job_id=f"{cluster}.{proc}",

@@ -25,6 +25,7 @@ class Attempt(NamedTuple):
     subject: str
     partition: str
     account: str
+    job_directory: str
     run_folder: str
     reason: str
     outcome: str | None

@@ -31,7 +31,7 @@ attempts = sa.Table(
     metadata,
     sa.Column("id", _ROW_ID, primary_key=True),
     *_columns(sa.Text, "gateway username tag gahp_id slurm_id condor_id ce_job_id cluster state slurm_reason node"),
-    *_columns(sa.Text, "owner vo accounting_group subject partition account run_folder reason"),
+    *_columns(sa.Text, "owner vo accounting_group subject partition account job_directory run_folder reason"),
     sa.Column("outcome", sa.Text),
     *_columns(sa.BigInteger, "requested_cores requested_memory_mb requested_seconds requested_gpus", nullable=True),
     *_columns(sa.BigInteger, "cores memory_mb restarts exit_code exit_signal", nullable=True),

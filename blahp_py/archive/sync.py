@@ -19,8 +19,6 @@ from blahp_py.config.loading import load_config
 from blahp_py.config.places import Places
 
 READERS = 4
-MAX_ROUNDS = 1000
-"""So that a ledger which never ends cannot hold up a query for ever."""
 HOUSEKEEPING_SECONDS = 600
 _s = schema.sources.c
 
@@ -61,12 +59,12 @@ class Syncer:
         if time.monotonic() > self._housekeeping_at:
             self._start_housekeeping()
         sources = behind = self._find_sources()
-        for _ in range(MAX_ROUNDS):
+        while True:
             behind = self._copy_round(behind, progress)
             self._prune_a_batch()
-            if not behind or time.monotonic() > deadline:
-                break
-        return SyncResult(self._note_check([s.name for s in sources]), bool(behind) or self._must_prune)
+            is_behind = bool(behind) or self._must_prune
+            if not is_behind or time.monotonic() > deadline:
+                return SyncResult(self._note_check([source.name for source in sources]), is_behind)
 
     def _sources_of_this_host(self) -> list[Source]:
         self._schedd = self._schedd or find_schedd()
@@ -125,6 +123,8 @@ class Syncer:
         are_they = (_s.gateway == self._scope.gateway) & _s.name.in_(names)
         with self._archive.writing() as connection:
             connection.execute(sa.update(schema.sources).where(are_they).values(checked_at=time.time()))
+            have_gone = (_s.gateway == self._scope.gateway) & _s.name.not_in(names) & (_s.fault != "")
+            connection.execute(sa.update(schema.sources).where(have_gone).values(fault=""))
             faults = connection.execute(sa.select(_s.name, _s.fault).where(are_they, _s.fault != ""))
             return {row.name: row.fault for row in faults}
 

@@ -125,7 +125,8 @@ class _Family:
         self._connection = connection
         self._seed = seed
         self._own_ads = (_j.gateway == seed.gateway) & (_j.username == seed.username)
-        self._own_attempts = (_a.gateway == seed.gateway) & (_a.username == seed.username)
+        # The empty text keeps the planners from walking the index of all of this user's attempts.
+        self._own_attempts = (_a.gateway == seed.gateway) & (_a.username + "" == seed.username)
 
     def job(self) -> Job:
         head_id = self._head_id()

@@ -47,7 +47,7 @@ def _time(value: Any) -> float | None:
 _short_text, _long_text, _amount = _text(100), _text(1000), _number(float, 1e15)
 _CHECKS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(Attempt._fields[2:], _short_text),
-    **dict.fromkeys(("slurm_reason", "subject", "run_folder", "reason"), _long_text),
+    **dict.fromkeys(("slurm_reason", "subject", "job_directory", "run_folder", "reason"), _long_text),
     **dict.fromkeys(("requested_memory_mb", "requested_seconds", "requested_gpus", "restarts"), _number(int, 1e15)),
     **dict.fromkeys(("exit_code", "exit_signal"), _number(int, 1e15)),
     **dict.fromkeys(("created_at", "started_at", "ended_at"), _time),

@@ -1,0 +1,48 @@
+"""`blahp-py audit`"""
+
+import contextlib
+import operator
+from typing import Annotated
+
+import typer
+
+from blahp_py.admin.output import JsonOption, warn
+from blahp_py.admin.querying.formats import CsvOption, Format, print_rows
+from blahp_py.admin.querying.opening import update
+from blahp_py.archive.audit.auditing import audit, cancel_orphans
+from blahp_py.archive.audit.comparison import Finding, Kind
+from blahp_py.archive.database import Archive
+from blahp_py.archive.location import ArchiveError
+from blahp_py.config.loading import load_config
+from blahp_py.config.places import Places
+
+HAS_FINDINGS = 1
+_HEADINGS = ("finding", "user", "cluster", "Slurm job", "grid job", "detail")
+
+
+def command(
+    cancel: Annotated[bool, typer.Option("--cancel-orphans", help="Cancel the orphans that are found.")] = False,
+    grace: Annotated[int, typer.Option(min=0, max=10**9, metavar="SECONDS", help="Pass over newer changes.")] = 900,
+    as_json: JsonOption = False,
+    as_csv: CsvOption = False,
+) -> None:
+    """Hold the archive against Slurm and the schedd. Exit 1 if they disagree."""
+    form, config = Format.chosen(as_json, as_csv), load_config(Places.of_this_user())
+    with contextlib.closing(Archive()) as archive:
+        findings = audit(archive, config, grace, lambda: _catch_up(archive))
+    if findings or form is not Format.TABLE:
+        table = dict(zip(_HEADINGS, map(operator.itemgetter, Finding._fields), strict=True))
+        print_rows(form, Finding._fields, (finding._asdict() for finding in findings), table)
+    else:
+        print("The archive, Slurm and the schedd agree.")
+    if orphans := sum(finding.kind is Kind.ORPHAN for finding in findings):
+        if cancel:
+            cancel_orphans(config, findings)
+        warn(f"orphans cancelled: {orphans}" if cancel else f"orphans: {orphans}. --cancel-orphans cancels them.")
+    if findings:
+        raise typer.Exit(HAS_FINDINGS)
+
+
+def _catch_up(archive: Archive) -> None:
+    if update(archive).is_behind:
+        raise ArchiveError("The archive has not caught up yet. Run `blahp-py archive` first.")

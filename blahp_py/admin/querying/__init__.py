@@ -1,0 +1,1 @@
+"""What the commands that query the archive share."""

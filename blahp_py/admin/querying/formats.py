@@ -1,0 +1,93 @@
+"""Prints rows as a table, as JSON or as CSV, while they arrive."""
+
+import csv
+import itertools
+import json
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import UTC, datetime
+from enum import Enum, auto
+from typing import Annotated, Any
+
+import typer
+
+from blahp_py.admin.output import print_table
+from blahp_py.errors import BadRequest
+from blahp_py.text import printable
+
+CsvOption = Annotated[bool, typer.Option("--csv", help="Print CSV, for a spreadsheet.")]
+Row = Mapping[str, Any]
+TABLE_ROWS = 1000
+
+
+class Format(Enum):
+    TABLE = auto()
+    JSON = auto()
+    CSV = auto()
+
+    @classmethod
+    def chosen(cls, as_json: bool, as_csv: bool) -> "Format":
+        if as_json and as_csv:
+            raise BadRequest("Give --json or --csv, not both.")
+        return cls.JSON if as_json else cls.CSV if as_csv else cls.TABLE
+
+
+def print_rows(
+    form: Format, fields: Sequence[str], rows: Iterable[Row], table: Mapping[str, Callable[[Row], object]]
+) -> None:
+    """`table` says what a person sees, by heading."""
+    if form is Format.JSON:
+        _print_json_array(map(for_programs, rows))
+    elif form is Format.CSV:
+        print_csv(fields, rows)
+    else:
+        cells = ([_or_dash(show(row)) for show in table.values()] for row in rows)
+        print_table(list(table), list(itertools.islice(cells, TABLE_ROWS)))
+        while more := list(itertools.islice(cells, TABLE_ROWS)):
+            print_table(list(table), more)
+
+
+def print_csv(fields: Sequence[str], rows: Iterable[Row]) -> None:
+    writer = csv.writer(sys.stdout)
+    writer.writerow(map(_cell, fields))
+    writer.writerows([_cell(row[name]) for name in fields] for row in map(for_programs, rows))
+
+
+def for_programs(row: Row) -> dict[str, Any]:
+    """Times become ISO 8601, in UTC."""
+    return {name: _iso(value) if value and f"_{name}".endswith("_at") else value for name, value in row.items()}
+
+
+def local_time(moment: float | None) -> str:
+    return f"{datetime.fromtimestamp(moment):%Y-%m-%d %H:%M:%S}" if moment else ""
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    minutes, second = divmod(round(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{second:02}"
+
+
+def _print_json_array(rows: Iterable[Row]) -> None:
+    before = "[\n"
+    for row in rows:
+        sys.stdout.write(before + json.dumps(row))
+        before = ",\n"
+    print("[]" if before == "[\n" else "\n]")
+
+
+def _cell(value: object) -> object:
+    """A spreadsheet would take some texts for formulas."""
+    if not isinstance(value, str):
+        return value
+    text = printable(value)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def _iso(moment: float) -> str:
+    return datetime.fromtimestamp(moment, UTC).isoformat(timespec="milliseconds")
+
+
+def _or_dash(value: object) -> object:
+    return "-" if value in (None, "") else value

@@ -1,0 +1,68 @@
+"""Opens the archive for a command, and first brings it up to date."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+from blahp_py.admin.output import warn
+from blahp_py.archive.database import Archive
+from blahp_py.archive.location import url_in_argument
+from blahp_py.archive.sync import Syncer, SyncResult
+
+ArchiveOption = Annotated[
+    str | None,
+    typer.Option("--archive", metavar="URL", help="Read this archive as it is, instead of updating the site's own."),
+]
+GatewayOption = Annotated[str, typer.Option("--gateway", metavar="HOST", help="Only this gateway's jobs.")]
+PATIENCE_SECONDS = 60
+"""So that no ledger, however fast it grows, holds up a query for longer."""
+QUIET_SECONDS = 1
+
+
+@contextlib.contextmanager
+def current_archive(url: str | None) -> Iterator[Archive]:
+    with contextlib.closing(Archive() if url is None else Archive(url_in_argument(url), read_only=True)) as archive:
+        result = update(archive)
+        for name, fault in result.faults.items():
+            warn(f"the {name} is not up to date: {fault}")
+        if result.is_behind:
+            warn(
+                "the archive has not caught up yet, so this answer may lack jobs. `blahp-py archive` finishes the work."
+            )
+        yield archive
+
+
+def update(archive: Archive, seconds: float = PATIENCE_SECONDS) -> SyncResult:
+    if not archive.is_writable():
+        return SyncResult()
+    with contextlib.closing(_Bars()) as bars:
+        return Syncer(archive).sync(seconds, bars.show)
+
+
+class _Bars:
+    """On a terminal, one for each source that takes a while."""
+
+    def __init__(self) -> None:
+        console = Console(stderr=True)
+        columns = (TextColumn("Copying the {task.description}", markup=False), BarColumn(), TaskProgressColumn())
+        self._progress = Progress(
+            *columns, TimeRemainingColumn(), console=console, transient=True, disable=not console.is_terminal
+        )
+        self._tasks: dict[str, TaskID] = {}
+        self._quiet_until = time.monotonic() + QUIET_SECONDS
+
+    def show(self, name: str, done: float) -> None:
+        if name in self._tasks:
+            self._progress.update(self._tasks[name], completed=done, visible=done < 1)
+        elif done < 1 and time.monotonic() > self._quiet_until:
+            self._tasks[name] = self._progress.add_task(name, total=1)
+            self._progress.start()
+
+    def close(self) -> None:
+        if self._tasks:
+            self._progress.stop()

@@ -1,0 +1,67 @@
+"""`blahp-py report`"""
+
+import operator
+import typing
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+
+from blahp_py.admin.output import JsonOption
+from blahp_py.admin.querying.formats import CsvOption, Format, Row, duration, print_rows
+from blahp_py.admin.querying.opening import ArchiveOption, GatewayOption, current_archive
+from blahp_py.admin.querying.times import parse_day
+from blahp_py.admin.querying.words import choices_in
+from blahp_py.archive.reports import Grouping, ReportRow, report
+from blahp_py.errors import BadRequest
+from blahp_py.ledger.records import End
+from blahp_py.text import printable
+
+# The outcome `exited` is told apart by its code.
+_OUTCOMES = ["succeeded", "failed", *(str(end) for end in End if end is not End.EXITED)]
+_FIGURES = ["core_hours_gained", "core_hours_lost", "average_queue_seconds", "attempts"]
+_HEADINGS = {"day": "day (UTC)", "vo": "VO"}
+
+
+def command(
+    by: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAMES", help="day (the default), vo, cluster, user, gateway, or several."),
+    ] = None,
+    since: Annotated[str, typer.Option(metavar="DAY", help="The first day, in UTC.")] = "30d",
+    until: Annotated[str | None, typer.Option(metavar="DAY", help="The last day.")] = None,
+    gateway: GatewayOption = "",
+    as_json: JsonOption = False,
+    as_csv: CsvOption = False,
+    url: ArchiveOption = None,
+) -> None:
+    """Sum up core-hours gained and lost, outcomes and queue time."""
+    form, names = Format.chosen(as_json, as_csv), choices_in(by, "--by", typing.get_args(Grouping)) or ["day"]
+    first, last = parse_day(since), None if until is None else parse_day(until)
+    if last and last < first:
+        raise BadRequest(f"--until {last} lies before --since {first}.")
+    with current_archive(url) as archive:
+        found = report(archive, typing.cast(list[Grouping], names), first, last, printable(gateway))
+        if form is Format.TABLE and len(found) > 1:
+            (total,) = report(archive, [], first, last, printable(gateway))
+            total.group = ("total", *" " * (len(names) - 1))
+            found.append(total)
+    rows = [_row(names, row) for row in found]
+    print_rows(form, [*names, *_FIGURES, *_OUTCOMES], rows, _table(names, rows))
+
+
+def _row(names: list[str], row: ReportRow) -> Row:
+    outcomes = {**row.outcomes, "succeeded": row.succeeded, "failed": row.outcomes[End.EXITED] - row.succeeded}
+    figures = {name: value and round(value, 4) for name in _FIGURES for value in [getattr(row, name)]}
+    return {**dict(zip(names, row.group, strict=True)), **figures, **{n: outcomes.get(n, 0) for n in _OUTCOMES}}
+
+
+def _table(names: list[str], rows: list[Row]) -> dict[str, Callable[[Row], object]]:
+    """With a column for each outcome that occurs."""
+    return {
+        **{_HEADINGS.get(name, name): operator.itemgetter(name) for name in names},
+        "core-hours gained": lambda row: f"{row['core_hours_gained']:,.2f}",
+        "lost to preemption": lambda row: f"{row['core_hours_lost']:,.2f}",
+        "queue time": lambda row: duration(row["average_queue_seconds"]),
+        **{name: operator.itemgetter(name) for name in ("attempts", *_OUTCOMES) if any(row[name] for row in rows)},
+    }

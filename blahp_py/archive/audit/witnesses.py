@@ -1,0 +1,120 @@
+"""Asks Slurm and the schedd about all users' jobs. Where one does not answer, the audit fails rather than guess."""
+
+import os
+import re
+import secrets
+import subprocess
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from blahp_py.archive import ads
+from blahp_py.archive.copying.schedd import condor_environment
+from blahp_py.archive.schema import LOCAL_CLUSTER
+from blahp_py.config.loading import Config
+from blahp_py.errors import GatewayError
+from blahp_py.slurm.environment import slurm_environment
+from blahp_py.slurm.interface import ENDED_STATES
+from blahp_py.text import one_line
+
+SECONDS = 120
+_SQUEUE_FIELDS = ("JobID", "UserName", "Name", "State", "SubmitTime", "StartTime", "EndTime")
+
+
+class NoAnswer(GatewayError):
+    pass
+
+
+class QueuedJob(NamedTuple):
+    """As Slurm's controller sees it."""
+
+    cluster: str
+    slurm_id: str
+    username: str
+    name: str
+    state: str
+    submitted_at: int
+    started_at: int
+    ended_at: int
+
+    @property
+    def is_live(self) -> bool:
+        return self.state not in ENDED_STATES and self.state != "COMPLETING"
+
+
+class GridJob(NamedTuple):
+    """As the schedd sees it."""
+
+    job_id: str
+    username: str
+    status: str
+    status_at: int
+    gahp_id: str
+
+
+@dataclass(frozen=True)
+class Schedd:
+    directory_prefix: str
+    """How the JobDirectory of each of its jobs begins. A host can have several schedds, and a user one ledger."""
+    jobs: list[GridJob]
+
+
+def ask_slurm(config: Config, cluster: str) -> list[QueuedJob]:
+    separator = f"|{secrets.token_hex(4)}|"  # which no job's name can hold
+    layout = ",".join(f"{field}:{separator}" for field in _SQUEUE_FIELDS)
+    options = [*(_on(cluster) or ["--local"]), "--all", "--states=all", "--noheader", f"--Format={layout}"]
+    fields = _run_slurm(config, "squeue", options).split(separator)[:-1]
+    if len(fields) % len(_SQUEUE_FIELDS):
+        raise NoAnswer("squeue's list is cut short")
+    rows = (fields[start : start + len(_SQUEUE_FIELDS)] for start in range(0, len(fields), len(_SQUEUE_FIELDS)))
+    return [
+        QueuedJob(cluster, job_id.rpartition("\n")[2], user, name, state, *map(_time, times))
+        for job_id, user, name, state, *times in rows
+    ]
+
+
+def cancel(config: Config, cluster: str, slurm_ids: Iterable[str]) -> None:
+    _run_slurm(config, "scancel", [*_on(cluster), *slurm_ids])
+
+
+def ask_schedd() -> Schedd:
+    environment = condor_environment()
+    collector = re.split(r"[?,\s]", _run(["condor_config_val", "COLLECTOR_HOST"], environment))[0]
+    if not (name := re.search(r"-- Schedd: (\S+)", _run(["condor_q", "-totals"], environment))):
+        raise NoAnswer("condor_q names no schedd")
+    # The owner can write anything into GridJobId, so it comes last, and with its line breaks spelled out.
+    attributes = ["OsUser ?: Owner", "int(JobStatus)", "int(EnteredCurrentStatus)", "unparse(GridJobId)"]
+    command = ["condor_q", "-allusers", "-constraint", "JobUniverse == 9", "-af:j", *attributes]
+    rows = [line.split(None, 4) for line in _run(command, environment).split("\n")]
+    prefix = re.sub("[:@#]", "_", f"home_bl_{collector}_{name[1]}_")
+    return Schedd(prefix, [_grid_job(*row) for row in rows if len(row) >= 4])
+
+
+def _grid_job(job_id: str, user: str, status: str, status_at: str, grid_id: str = "") -> GridJob:
+    gahp_id = ads.GAHP_ID.search(grid_id.strip().removesuffix('"'))
+    return GridJob(job_id, user, ads.STATUSES.get(status, "unknown"), _time(status_at), gahp_id[0] if gahp_id else "")
+
+
+def _on(cluster: str) -> list[str]:
+    return [] if cluster == LOCAL_CLUSTER else [f"--clusters={cluster}"]
+
+
+def _time(text: str) -> int:
+    return int(text) if text.isdecimal() else 0
+
+
+def _run_slurm(config: Config, program: str, arguments: list[str]) -> str:
+    environment = slurm_environment(config.environment) | {"SLURM_TIME_FORMAT": "%s"}
+    return _run([os.path.join(config.settings.slurm_binpath, program), *arguments], environment)
+
+
+def _run(command: list[str], environment: dict[str, str]) -> str:
+    try:
+        done = subprocess.run(command, capture_output=True, env=environment, timeout=SECONDS)
+    except subprocess.TimeoutExpired:
+        raise NoAnswer(f"{command[0]} gave no answer in {SECONDS} s") from None
+    except OSError as error:
+        raise NoAnswer(f"{command[0]} cannot be run: {error.strerror}") from None
+    if done.returncode:
+        raise NoAnswer(f"{command[0]} failed: {one_line(os.fsdecode(done.stderr or done.stdout))}")
+    return os.fsdecode(done.stdout)

@@ -1,0 +1,193 @@
+"""What the archive answers, through its functions and through the commands."""
+
+import contextlib
+import csv
+import io
+import json
+import random
+import sys
+import time
+from datetime import UTC, datetime
+
+import pytest
+
+from blahp_py.admin.main import main
+from blahp_py.archive import reports
+from blahp_py.archive.database import Archive
+from blahp_py.archive.trace import find_jobs
+from blahp_py.ledger.records import Attempt, End
+from tests.support.archive import DAY, T0, Gateway, history_record, routed_records
+
+
+@pytest.fixture
+def run(archive_argument, capsys, monkeypatch):
+    """Runs a command on the archive, read-only, and returns what it printed."""
+
+    def run(*words, status=0):
+        monkeypatch.setattr(sys, "argv", ["blahp-py", *words, "--archive", archive_argument])
+        with pytest.raises(SystemExit) as exited:
+            main()
+        printed = capsys.readouterr()
+        assert exited.value.code == status, printed.err
+        return printed.err if status else printed.out
+
+    return run
+
+
+@pytest.fixture
+def filled(gateway):
+    """Job 1 is preempted and then runs again. Job 3 ends a day earlier, job 5 runs, and job 7 was never routed."""
+    pilot, other = gateway.ledger(), gateway.ledger("other")
+    pilot.run(1, seconds=1800, end=End.PREEMPTED, script="#!/bin/bash\n\techo '\x1b[2J'\n")
+    pilot.run(1, at=T0 + 2000, slurm_id=150, wait=120, node="n2")
+    other.run(3, at=T0 - DAY, vo="=1+1", cluster="beta", cores=8, node="m1")
+    pilot.start(pilot.submit(5, at=T0 + 3000))
+    gateway.append(gateway.history, routed_records(1, Project='"higgs"', ExitCode=0, Half=0.5))
+    gateway.append(gateway.history, history_record(7, T0, JobStatus=3, RemoveReason='"by \\"admin\\""'))
+    gateway.sync()
+
+
+@pytest.mark.usefixtures("filled")
+def test_every_id_leads_to_the_same_job(archive):
+    (job,) = find_jobs(archive, "1.0")
+    assert (job.ce_job_id, job.condor_ids, job.slurm_ids, job.vo) == ("1.0", ["2.0"], ["101", "150"], "cms")
+    ids = ["2.0", "101", "150", "1", " SLURM/20260101/150\r\n", "101@local", "ce#2.0#17", job.attempts[0].tag]
+    assert [find_jobs(archive, each) for each in ids] == [[job]] * len(ids)
+    assert [find_jobs(archive, each) for each in ("101@beta", "slurm/20250101/101", "9.0", "9")] == [[]] * 4
+    steps = ["created", "submitted", "running", "ended"]
+    assert [moment.kind for moment in job.timeline] == ["queued", "queued", *steps, *steps, "completed", "completed"]
+
+
+def test_a_reused_id_gives_separate_jobs(gateway, archive):
+    ledger = gateway.ledger()
+    for at, slurm_id in (T0 - 10 * DAY, 101), (T0, 777):
+        ledger.run(1, at=at, slurm_id=slurm_id)
+        gateway.append(gateway.history, routed_records(1, at - 5, GridJobId="undefined"))
+    gateway.sync()
+    with contextlib.closing(Archive(archive.url, gateway="ce2")) as of_other:
+        other = Gateway(gateway.folder.with_name("ce2"), of_other)
+        other.ledger().run(1, at=T0 - DAY, slurm_id=777)
+        other.sync()
+    found = [
+        (job.gateway, job.attempts[0].slurm_id, len(job.attempts), len(job.condor_jobs))
+        for job in find_jobs(archive, "1.0")
+    ]
+    assert found == [("ce1", "777", 1, 2), ("ce2", "777", 1, 0), ("ce1", "101", 1, 2)]
+    assert [job.gateway for job in find_jobs(archive, "777", "ce2")] == ["ce2"]
+
+
+def test_a_job_of_blahpd_s_is_linked_through_its_gahp_id(gateway, archive):
+    ledger, gahp_id = gateway.ledger(), "slurm/20260101/101"
+    ledger.end(ledger.start(Attempt(gahp_id, T0, slurm_id="101", job_id=gahp_id)))
+    gateway.append(gateway.history, routed_records(1))
+    gateway.sync()
+    (job,) = find_jobs(archive, "101")
+    assert (job.ce_job_id, len(job.attempts), find_jobs(archive, "1.0")) == ("1.0", 1, [job])
+
+
+@pytest.mark.usefixtures("filled")
+def test_trace(run):
+    table = run("trace", "150", "--script")
+    for part in ("CE job      1.0", "Routed job  2.0", "101, 150", "0:30:00  preempted", "\techo '\\x1b[2J'"):
+        assert part in table
+    (job,) = json.loads(run("trace", "1.0", "--json", "--script"))
+    assert [attempt["script"][:11] for attempt in job["attempts"]] == ["#!/bin/bash"] * 2
+    assert datetime.fromisoformat(job["attempts"][0]["created_at"]).timestamp() == T0
+    assert len(list(csv.DictReader(io.StringIO(run("trace", "1.0", "--csv"))))) == len(job["timeline"])
+    assert 'removed  by "admin"' in run("trace", "7.0")
+    assert "no job with the id" in run("trace", "999", status=1)
+    assert "is no job id" in run("trace", "1'; --", status=2)
+
+
+@pytest.mark.usefixtures("filled")
+def test_jobs_are_filtered(run):
+    cases = {
+        "": "105 150 101 103",
+        "--user other": "103",
+        "--vo cms --node n2,m1": "150",
+        "--state Running": "105",
+        "--state idle": "",
+        "--outcome preempted --outcome time-limit": "101",
+        "--cluster BETA": "103",
+        "--gateway ce2": "",
+        f"--since {T0 + 1000}": "105 150",
+        f"--completed-since {T0}": "150 101",
+        "--limit 1": "105",
+        '-constraint project=="HIGGS" -const SlurmNode!="n1"': "150",
+        '-constraint Owner=="other"&&ClusterId==4': "103",
+    }
+    listed = {words: json.loads(run("jobs", *words.split(), "--json")) for words in cases}
+    assert {words: " ".join(row["slurm_id"] for row in rows) for words, rows in listed.items()} == cases
+
+
+@pytest.mark.usefixtures("filled")
+def test_jobs_in_each_form(run):
+    assert run("jobs", "--user", "other").split("\n")[1].split()[:8] == "3.0 4.0 103 beta m1 other =1+1 8".split()  # noqa: SIM905
+    assert next(csv.DictReader(io.StringIO(run("jobs", "--user", "other", "--csv"))))["vo"] == "'=1+1"
+    words = ["-af:jh", "Project", "Half * 2", "Nothing", "ExitCode == 0", "Outcome", "--node", "n2"]
+    assert (
+        run("jobs", *words)
+        == "ID Project Half * 2 Nothing ExitCode == 0 Outcome\n2.0 higgs 1.0 undefined true exited\n"
+    )
+    assert json.loads(run("jobs", "--schedd", "--state", "removed", "-af", "ClusterId", "X", "-json")) == [
+        {"ClusterId": 7, "X": None}
+    ]
+    assert [line.split()[0] for line in run("jobs", "--schedd").splitlines()] == ["job", "7.0", "2.0", "1.0"]
+
+
+@pytest.mark.usefixtures("filled")
+def test_bad_input_gets_a_message(run):
+    cases = {
+        "jobs -constraint (": "no ClassAd expression",
+        "jobs -constraint " + "1+" * 40_000 + "1": "10,000 characters",
+        "jobs -af": "at least one",
+        "jobs -af:z Owner": "letters",
+        "jobs --since 01/02/2026": "year first",
+        "jobs --state asleep": "must be one of idle",
+        "jobs --schedd --node n1": "knows no",
+        "jobs --json --csv": "not both",
+        "report --by moon": "must be one of day",
+        "report --since 2026-02-02 --until 2026-02-01": "lies before",
+    }
+    for words, message in cases.items():
+        assert message in run(*words.split(), status=2)
+
+
+@pytest.mark.usefixtures("filled")
+def test_report(run):
+    names = ["core_hours_gained", "core_hours_lost", "average_queue_seconds", "attempts", "succeeded", "preempted"]
+
+    def figures(by, *words):
+        return {
+            row[by]: [row[name] for name in names] for row in json.loads(run("report", "--by", by, *words, "--json"))
+        }
+
+    before, yesterday = (f"{datetime.fromtimestamp(at, UTC):%F}" for at in (T0 - DAY, T0))
+    beta, local = [8, 0, 60, 1, 1, 0], [2, 1, 90, 2, 1, 1]
+    assert figures("day") == {before: beta, yesterday: local}
+    assert figures("vo", "--since", yesterday) == {"cms": local}
+    assert figures("cluster", "--until", before) == {"beta": beta}
+    total = run("report", "--by", "day,vo").splitlines()[-1]
+    assert total.split() == ["total", "10.00", "1.00", "0:01:20", "3", "2", "1"]
+    assert "\n'=1+1,8.0,0,60.0,1," in run("report", "--by", "vo", "--csv")
+
+
+@pytest.mark.parametrize("step_minutes", [1, 47])
+def test_the_time_series_equals_a_plain_sum(gateway, archive, step_minutes, monkeypatch):
+    ledger, dice, runs, now = gateway.ledger(), random.Random(1), [], int(time.time())
+    monkeypatch.setattr(time, "time", lambda: now)
+    for number in range(1, 120, 2):
+        start, seconds, cores = now - dice.randrange(1, 40_000), dice.randrange(9000), dice.randrange(1, 9)
+        attempt = ledger.start(ledger.submit(number, at=start, cores=cores), wait=0)
+        if start + seconds < now:
+            ledger.end(attempt, seconds, End.PREEMPTED)
+        runs.append((start, min(start + seconds, now + 10**6) if attempt.outcome else now + 10**6, cores))
+    gateway.sync()
+    points = reports.time_series(archive, now - 20_000, step_minutes)
+    assert points[0].at <= now - 20_000 < points[1].at
+    for point in (point for point in points if point.at < now):
+        until = min(point.at + 60 * step_minutes, now)
+        used = sum(cores * max(min(end, until) - max(start, point.at), 0) for start, end, cores in runs)
+        assert point.cores == pytest.approx(used / (until - point.at), abs=1e-6)
+        assert point.preemptions == sum(point.at <= end < until for _, end, _ in runs)
+    assert sum(count.attempts for count in reports.live_counts(archive)) == sum(end > now for _, end, _ in runs)
