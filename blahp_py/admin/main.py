@@ -11,12 +11,15 @@ from blahp_py.text import printable
 
 # Each is a module of this package with a function `command`, whose docstring is its help.
 COMMANDS: list[str] = [
+    "translate",
+    "config",
+    "init",
+    "doctor",
     "trace",
     "jobs",
     "report",
     "audit",
     "archive",
-    "config",
 ]
 BAD_INPUT = 2
 

@@ -1,0 +1,44 @@
+"""The program that the gridmanager will start, and how often it will ask."""
+
+import os
+
+from blahp_py.admin.checks.finding import Findings, fault, warning
+from blahp_py.admin.checks.survey import Survey
+from blahp_py.admin.tools import as_user, run_tool
+from blahp_py.errors import GatewayError
+from blahp_py.text import one_line
+
+SLOW_STATUS_SECONDS = 30
+
+
+def gahp_knob(survey: Survey) -> str:
+    return "SLURM_GAHP" if survey.condor.knob("SLURM_GAHP", "GRIDMANAGER").value else "BATCH_GAHP"
+
+
+def gahp_path(survey: Survey) -> str:
+    return survey.condor.knob(gahp_knob(survey), "GRIDMANAGER").value
+
+
+def program(survey: Survey) -> Findings:
+    path, place = gahp_path(survey), survey.knob_place(gahp_knob(survey), "GRIDMANAGER")
+    fix = "Set BACKFILL_GAHP, and through it SLURM_GAHP, to the full path of a blahp-py-gahp that every user can run."
+    # Root can run a program in /root, and a grid user cannot.
+    user = {} if os.getuid() else as_user(survey.sample_owner)
+    try:
+        done = run_tool(os.path.join("/", path), "--help", check=False, cwd="/", **user)
+    except GatewayError:
+        yield fault(f"HTCondor will start {path}, which a grid user cannot run.", place, fix)
+        return
+    if not done.stdout.startswith("blahp-py-gahp"):
+        said = one_line(done.stdout or done.stderr[-200:], 200) or "nothing"
+        yield fault(f"HTCondor will start {path}, which is not a working blahp-py. It says: {said}", place, fix)
+
+
+def polling(survey: Survey) -> Findings:
+    names = ("GRIDMANAGER_JOB_PROBE_INTERVAL_BATCH", "GRIDMANAGER_JOB_PROBE_INTERVAL")
+    for knob in (survey.condor.knob(name, "GRIDMANAGER") for name in names):
+        if knob.value.isdecimal():
+            if int(knob.value) > SLOW_STATUS_SECONDS:
+                problem = f"A job's end takes up to {knob.value} s to reach HTCondor."
+                yield warning(problem, survey.knob_place(knob.name, "GRIDMANAGER"), f"Set {knob.name} = 5.")
+            return

@@ -1,0 +1,99 @@
+"""The backfill kit in HTCondor's configuration, and what it makes of a job."""
+
+from blahp_py.admin.checks.finding import Findings, fault, warning
+from blahp_py.admin.checks.survey import Survey, sample_job
+from blahp_py.admin.offline.routing import evaluate
+from blahp_py.admin.tools import run_tool
+from blahp_py.config.loading import Config
+from blahp_py.errors import GatewayError, SiteError
+
+# A later file that sets one of these lists without $(ITSELF) drops the kit's entries.
+_LISTS = {
+    "DAEMON_LIST": ["JOB_ROUTER"],
+    "JOB_ROUTER_ROUTE_NAMES": ["Backfill"],
+    "JOB_ROUTER_PRE_ROUTE_TRANSFORM_NAMES": ["BackfillTokenClaims"],
+    "JOB_TRANSFORM_NAMES": ["BackfillUniverse", "BackfillSeal"],
+    "SUBMIT_REQUIREMENT_NAMES": ["BackfillUniverse", "BackfillRequest", "BackfillGrid"],
+    "SYSTEM_PERIODIC_HOLD_NAMES": ["Backfill"],
+    "IMMUTABLE_JOB_ATTRS": ["remote_Queue", "remote_BatchProject", "remote_BatchExtraSubmitArgs"],
+}
+_TABLES = ("BACKFILL_FLAVOURS", "BACKFILL_ACCOUNTS", "BACKFILL_ISSUERS")
+_NUMBERS = (
+    "NODE_CORES", "NODE_MEMORY", "NODE_GPUS", "MAX_MINUTES", "DEFAULT_MEMORY_PER_CORE", "DEFAULT_MINUTES",
+    "MAX_IDLE_JOBS", "MAX_JOBS",
+)  # fmt: skip
+# Between them, these hold every setting of the kit that the schedd uses.
+_LOADED = ("SUBMIT_REQUIREMENT_BackfillRequest", "SUBMIT_REQUIREMENT_BackfillGrid", "SLURM_GAHP", "BACKFILL_QUEUE")
+
+
+def routes(survey: Survey) -> Findings:
+    if not survey.condor.knob("JOB_ROUTER_ROUTE_Backfill").value:
+        fix = "Run blahp-py init, and copy its condor/*.conf here."
+        yield fault("HTCondor does not have the backfill routes.", survey.condor.config_folder, fix)
+        return
+    broken = [*_settings(survey), *_lists(survey)]
+    yield from broken or _sample(survey)
+    yield from _other_routes(survey)
+
+
+def schedd(survey: Survey) -> Findings:
+    condor = survey.condor
+    for name in (name for name in _LOADED if condor.knob(name).value):
+        done = run_tool("condor_config_val", "-schedd", name, env=condor.environment, check=False)
+        if done.returncode and "Not defined" not in done.stdout + done.stderr:
+            service = "condor-ce" if condor.is_ce else "condor"
+            yield fault("The schedd does not answer.", condor.knob("LOG").value, f"Start the service {service}.")
+            return
+        if done.stdout.split() != condor.knob(name).value.split():
+            problem = f"The schedd runs with an older {name} than the files give."
+            yield fault(problem, condor.config_folder, f"Run {condor.reconfig_command}.")
+            return
+
+
+def _settings(survey: Survey) -> Findings:
+    for name in (f"BACKFILL_{each}" for each in _NUMBERS):
+        if survey.number(name) is None:
+            problem = f"{name} is {survey.condor.knob(name).value or 'empty'}."
+            yield fault(problem, survey.knob_place(name), "Give a whole number, with no unit.")
+    for name in _TABLES:
+        try:
+            evaluate(survey.condor, name, sample_job(), "size([ {} ])")
+        except SiteError:
+            yield fault(f"{name} is not ClassAd syntax.", survey.knob_place(name), "Write each entry as 'key' = value;")
+
+
+def _lists(survey: Survey) -> Findings:
+    for name, entries in _LISTS.items():
+        daemon = "MASTER" if name == "DAEMON_LIST" else "JOB_ROUTER" if name.startswith("JOB_ROUTER") else "SCHEDD"
+        if missing := " ".join(entry for entry in entries if not survey.condor.knob(name, daemon).lists(entry)):
+            fix = f"Keep what earlier files put there: {name} = $({name}) ..."
+            fix = f"Add {missing}." if name in ("DAEMON_LIST", "JOB_ROUTER_ROUTE_NAMES") else fix
+            yield fault(f"{name} lacks {missing}.", survey.knob_place(name, daemon), fix)
+
+
+def _other_routes(survey: Survey) -> Findings:
+    names = survey.condor.knob("JOB_ROUTER_ROUTE_NAMES", "JOB_ROUTER")
+    if names.lists("Backfill") and (others := [name for name in names.words if name.lower() != "backfill"]):
+        problem = f"The route {others[0]} can take the jobs that wait behind the idle cap."
+        yield warning(problem, names.place, "List only Backfill, or make sure that no job matches both.")
+
+
+def _sample(survey: Survey) -> Findings:
+    """With none of the gateway's own files, which have checks of their own."""
+    expected = {"partition": survey.partition_name, "cpus-per-task": "1", "mem": "100M", "time": "2"}
+    try:
+        options = survey.chain(Config()).follow(sample_job()).translation.options
+    except GatewayError as error:
+        cause = error.cause if isinstance(error, SiteError) else error
+        knob = "SUBMIT_REQUIREMENT_NAMES" if "would refuse" in str(cause) else "JOB_ROUTER_SOURCE_JOB_CONSTRAINT"
+        yield fault(f"A one-core job is not routed. {cause}", survey.knob_place(knob), "Let such a job pass.")
+        return
+    for name, wanted in expected.items():
+        if options.get(name) != wanted:
+            problem = f"A job that should get --{name}={wanted} gets {options.get(name, 'none')}."
+            yield fault(problem, _last_rule(survey), "Remove the rule that changes it. translate --route shows it.")
+
+
+def _last_rule(survey: Survey) -> str:
+    later = survey.condor.knob("JOB_ROUTER_POST_ROUTE_TRANSFORM_NAMES", "JOB_ROUTER")
+    return later.place or survey.knob_place("JOB_ROUTER_ROUTE_Backfill")

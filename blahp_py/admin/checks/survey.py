@@ -1,0 +1,92 @@
+"""The facts that several checks share. Each is fetched once, when it is first needed."""
+
+import re
+from functools import cached_property
+
+import classad2
+
+from blahp_py.admin.cluster import Cluster
+from blahp_py.admin.htcondor import HTCondor
+from blahp_py.admin.lines import place_of_setting
+from blahp_py.admin.offline.chain import Chain
+from blahp_py.admin.offline.reading import Ad
+from blahp_py.config.loading import Config, load_config
+from blahp_py.config.places import Places
+from blahp_py.errors import GatewayError
+from blahp_py.translate.translator import Translator
+
+FENCE_ACCOUNT = "grid"
+
+
+class Survey:
+    def __init__(self, condor: HTCondor, users: list[str]) -> None:
+        self.condor = condor
+        self.named_users = users
+        self.places = Places.of_this_user()
+        self.config = load_config(self.places)
+
+    @cached_property
+    def cluster(self) -> Cluster:
+        return Cluster(self.config, self.condor.knob("BACKFILL_CLUSTER").value)
+
+    @property
+    def partition_name(self) -> str:
+        return self.condor.knob("BACKFILL_PARTITION").value or "backfill"
+
+    @property
+    def partition(self) -> dict[str, str]:
+        if self.partition_name not in self.cluster.partitions:
+            raise GatewayError(f"Slurm has no partition {self.partition_name}.")
+        return self.cluster.partitions[self.partition_name]
+
+    @property
+    def partition_place(self) -> str:
+        return self.cluster.place_of_partition(self.partition_name)
+
+    @property
+    def other_partitions(self) -> dict[str, dict[str, str]]:
+        return {name: each for name, each in self.cluster.partitions.items() if each is not self.partition}
+
+    @cached_property
+    def neighbours(self) -> dict[str, dict[str, str]]:
+        """The partitions that share nodes with the pilots'."""
+        ours = {node.name for node in self.cluster.nodes if node.partition == self.partition_name}
+        sharing = {node.partition for node in self.cluster.nodes if node.name in ours}
+        return {name: each for name, each in self.other_partitions.items() if name in sharing}
+
+    @cached_property
+    def account_map(self) -> dict[str, list[str]]:
+        entries = re.findall(r"'([^']*)'\s*=\s*\"([^\"]*)\"", self.condor.knob("BACKFILL_ACCOUNTS").value)
+        return {key: re.findall(r"[^\s,]+", accounts.lower()) for key, accounts in entries}
+
+    @property
+    def mapped_users(self) -> dict[str, list[str]]:
+        return {key[5:]: accounts for key, accounts in self.account_map.items() if key.lower().startswith("user:")}
+
+    @property
+    def sample_owner(self) -> str:
+        return [*self.named_users, "nobody"][0]
+
+    def chain(self, config: Config | None = None) -> Chain:
+        return Chain(Translator(config or self.config), self.sample_owner, self.condor)
+
+    def number(self, knob: str) -> int | None:
+        text = self.condor.knob(knob).value
+        return int(text) if text.isdecimal() else None
+
+    def knob_place(self, name: str, daemon: str = "SCHEDD") -> str:
+        """Follows a knob that only stands for another."""
+        knob = self.condor.knob(name, daemon)
+        if other := re.fullmatch(r"(?:\S+ = )?\$\((\w+)\)(?:\n.*)*", knob.raw):
+            return self.condor.knob(other[1], daemon).place or knob.place or self.condor.config_folder
+        return knob.place or self.condor.config_folder
+
+    def setting_place(self, name: str) -> str:
+        source = self.config.sources.get(name)
+        return place_of_setting(source, name) if source else str(self.places.own_folders[0] / "config.d")
+
+
+def sample_job(**attributes: object) -> Ad:
+    """A small vanilla job that any site should take."""
+    job = {"JobUniverse": 5, "Cmd": "/bin/true", "Iwd": "/", "Requirements": True}
+    return classad2.ClassAd(job | {"xcount": 1, "maxMemory": 100, "maxWallTime": 2} | attributes)

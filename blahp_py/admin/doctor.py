@@ -1,0 +1,102 @@
+"""`blahp-py doctor`"""
+
+import dataclasses
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Annotated
+
+import typer
+
+from blahp_py.admin.checks import accounts, gahp, gateway, ledger, partition, policies, routes
+from blahp_py.admin.checks.finding import Finding, Findings, fault
+from blahp_py.admin.checks.probe import probe
+from blahp_py.admin.checks.survey import Survey
+from blahp_py.admin.htcondor import ConfigOption, HTCondor
+from blahp_py.admin.output import JsonOption, plain, print_json, print_line
+from blahp_py.admin.tools import as_user
+from blahp_py.errors import BadRequest, GatewayError, SiteError
+
+JSON_VERSION = 1
+Check = Callable[[Survey], Findings]
+CHECKS: dict[str, Check] = {
+    "gahp": gahp.program,
+    "polling": gahp.polling,
+    "routes": routes.routes,
+    "schedd": routes.schedd,
+    "policies": policies.policies,
+    "partition": partition.partition,
+    "tiers": partition.tiers,
+    "preemption": partition.preemption,
+    "grace": partition.grace,
+    "accounting": accounts.accounting,
+    "fence": accounts.fence,
+    "accounts": accounts.accounts,
+    "settings": gateway.settings,
+    "templates": gateway.templates,
+    "site-script": gateway.site_script,
+    "ledger": ledger.ledger,
+}
+_STYLES = {"ok": "green", "skipped": "dim", "warning": "yellow", "fault": "bold red"}
+
+
+@dataclass(frozen=True)
+class Result:
+    check: str
+    status: str
+    findings: list[Finding]
+
+
+def command(
+    users: Annotated[
+        list[str] | None, typer.Option("--user", metavar="USER", help="A grid user to check. Can be repeated.")
+    ] = None,
+    with_probe: Annotated[bool, typer.Option("--probe", help="Also run one real job, as the first --user.")] = False,
+    as_json: JsonOption = False,
+    condor_config: ConfigOption = None,
+) -> None:
+    """Check the live site. Exits 1 on a fault."""
+    if with_probe:
+        _check_probe_user(users or [])
+    survey = Survey(HTCondor(condor_config), users or [])
+    results = []
+    for result in _results(survey, CHECKS | ({"probe": probe} if with_probe else {})):
+        results.append(result)
+        if not as_json:
+            _print(result)
+    is_sound = all(result.status != "fault" for result in results)
+    if as_json:
+        print_json({"version": JSON_VERSION, "ok": is_sound, "checks": list(map(dataclasses.asdict, results))})
+    raise typer.Exit(0 if is_sound else 1)
+
+
+def _check_probe_user(users: list[str]) -> None:
+    if not users:
+        raise BadRequest("--probe runs a job as a grid user. Name one with --user.")
+    as_user(users[0])
+
+
+def _results(survey: Survey, checks: dict[str, Check]) -> Iterator[Result]:
+    """What stops several checks, such as a silent controller, is a fault of the first. The others are skipped."""
+    reported: set[str] = set()
+    for name, check in checks.items():
+        findings: list[Finding] = []
+        try:
+            for finding in check(survey):
+                findings.append(finding)
+        except (GatewayError, OSError) as error:
+            cause = error.cause if isinstance(error, SiteError) else str(error)
+            if cause in reported and not findings:
+                yield Result(name, "skipped", [])
+                continue
+            findings.append(fault(cause, "", "Correct that, and run the doctor again."))
+        reported |= {finding.problem for finding in findings}
+        levels = {finding.level for finding in findings}
+        yield Result(name, next((level for level in ("fault", "warning") if level in levels), "ok"), findings)
+
+
+def _print(result: Result) -> None:
+    if not result.findings:
+        print_line(plain(f"{result.status:8}", _STYLES[result.status]), result.check)
+    for finding in result.findings:
+        print_line(plain(f"{finding.level:8}", _STYLES[finding.level]), f"{result.check}: {finding.problem}")
+        print_line(" " * 8, plain(finding.place and f"{finding.place}: ", "bold"), finding.fix)

@@ -1,0 +1,64 @@
+"""Follows one ad to its batch script, with the GAHP's own translator."""
+
+from dataclasses import dataclass
+
+from blahp_py.admin.htcondor import HTCondor
+from blahp_py.admin.offline.gridmanager import build_submit_ad
+from blahp_py.admin.offline.reading import Ad
+from blahp_py.admin.offline.routing import queued, routed
+from blahp_py.translate.ad import SubmitAd
+from blahp_py.translate.placement import Placement, Tag, job_key
+from blahp_py.translate.request import JobRequest, read_request
+from blahp_py.translate.site_script import SiteLines, run_site_script
+from blahp_py.translate.staging import workdir_for
+from blahp_py.translate.translator import Translation, Translator
+
+# In place of what is random in a real tag, so that one input always gives one output.
+NONCE = "0" * 6
+KEY = "0" * 16
+
+
+@dataclass(frozen=True)
+class Preview:
+    grid_job: Ad | None
+    ad: SubmitAd
+    request: JobRequest
+    site_lines: SiteLines
+    placement: Placement
+    translation: Translation
+
+    @property
+    def command_line(self) -> dict[str, str]:
+        """sbatch's own options, which beat any directive."""
+        return {"job-name": str(self.placement.tag), "chdir": self.placement.workdir}
+
+
+@dataclass(frozen=True)
+class Chain:
+    translator: Translator
+    owner: str
+    """Of a job that names none."""
+    router: HTCondor | None = None
+
+    def is_job(self, ad: Ad) -> bool:
+        """As against a submit ad, which holds neither attribute."""
+        return bool(self.router) or "JobUniverse" in ad or "ClusterId" in ad
+
+    def follow(self, given: Ad) -> Preview:
+        if not self.is_job(given):
+            return self._preview(given, None)
+        job = self.grid_job(given)
+        return self._preview(build_submit_ad(job, "localhost"), job)
+
+    def grid_job(self, given: Ad) -> Ad:
+        job = queued(given, self.owner)
+        return routed(job, self.router) if self.router else job
+
+    def _preview(self, submit_ad: Ad, grid_job: Ad | None) -> Preview:
+        config, ad = self.translator.config, SubmitAd(repr(submit_ad))
+        request = read_request(ad)
+        site_lines = run_site_script(config, ad, request)
+        tag = Tag(request.identity.condor_id, job_key(request) if request.identity.job_directory else KEY, NONCE)
+        placement = Placement(tag, workdir_for(request.files, config.settings))
+        translation = self.translator.translate(request, site_lines, placement)
+        return Preview(grid_job, ad, request, site_lines, placement, translation)

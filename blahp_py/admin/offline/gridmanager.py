@@ -1,0 +1,98 @@
+"""The submit ad that the gridmanager builds from a job: INFNBatchJob::buildSubmitAd, for a local GAHP."""
+
+import os
+import re
+
+import classad2
+
+from blahp_py.admin.offline.reading import Ad, parse_expression
+from blahp_py.errors import BadRequest
+
+_ARGUMENTS = ("Args", "Arguments")
+_ENVIRONMENT = ("Env", "EnvDelim", "Environment")
+_EVALUATED = (
+    *_ARGUMENTS, *_ENVIRONMENT, "In", "Out", "Err", "TransferInput", "TransferOutput", "TransferOutputRemaps", "Iwd",
+    "GridResource", "RequestMemory", "NodeNumber", "HostNumber", "SMPGranularity", "WholeNodes", "HostSMPSize",
+    "BatchExtraSubmitArgs", "StageCmd", "BatchProject", "BatchRuntime", "GPUNumber", "GPUMode", "GPUModel", "MICNumber",
+)  # fmt: skip
+_REMOTE = "remote_"
+
+
+def build_submit_ad(job: Ad, pool: str) -> Ad:
+    ad = classad2.ClassAd({name: _literal(job, name) for name in _EVALUATED if _is_plain(job, name)})
+    for name, source in ("Iwd", "RemoteIwd"), ("Queue", "BatchQueue"):
+        if text(job, source):
+            ad[name] = _literal(job, source)
+    if isinstance(gpus := value(job, "RequestGPUs"), int | float) and gpus >= 1:
+        ad["GPUNumber"] = int(gpus)
+    if requirements := _ce_requirements(job):
+        ad["CERequirements"] = parse_expression(requirements)
+    _add_files(ad, job)
+    _add_names(ad, job, pool)
+    _add_remote_attributes(ad, job)
+    return ad
+
+
+def value(ad: Ad, name: str) -> object:
+    try:
+        found = ad.eval(name) if name in ad else None
+    except UnicodeDecodeError as error:
+        return error.object.decode(errors="surrogateescape")
+    return None if isinstance(found, classad2.Value) else found
+
+
+def text(ad: Ad, name: str) -> str:
+    return found if isinstance(found := value(ad, name), str) else ""
+
+
+def _string(content: str) -> object:
+    """Also of bytes that are not UTF-8."""
+    return parse_expression('"' + re.sub(r'["\\]', r"\\\g<0>", content) + '"')
+
+
+def _literal(job: Ad, name: str) -> object:
+    return job.lookup(name).simplify(job) if name in job else classad2.ExprTree("undefined")
+
+
+def _is_plain(job: Ad, name: str) -> bool:
+    return name in job and not isinstance(value(job, name), list | classad2.ClassAd)
+
+
+def _ce_requirements(job: Ad) -> str:
+    wanted = value(job, "CERequirements")
+    if isinstance(wanted, str):
+        scope, names = job, re.findall(r"\w+", wanted)
+    elif isinstance(wanted, classad2.ClassAd):
+        scope, names = wanted, list(wanted)
+    else:
+        return repr(job.lookup("CERequirements")) if "CERequirements" in job else ""
+    return " && ".join(f"{name} == {_literal(scope, name)!r}" for name in names if _is_plain(scope, name))
+
+
+def _add_files(ad: Ad, job: Ad) -> None:
+    if command := text(job, "Cmd"):
+        ad["Cmd"] = _string(os.path.join(text(job, "Iwd"), command))
+    if value(job, "TransferExecutable") in (False, 0):
+        ad["StageCmd"] = False
+    if proxy := text(job, "x509userproxy"):
+        ad["x509userproxy"] = _string(os.path.join(text(ad, "Iwd"), proxy))
+
+
+def _add_names(ad: Ad, job: Ad, pool: str) -> None:
+    """A job that has been submitted keeps its sandbox's name in GridJobId."""
+    batch_system, *remote = [word for word in text(job, "GridResource").split() if word != "batch"] or ["slurm"]
+    if remote and batch_system.lower() == "slurm":
+        raise BadRequest("Its GridResource names another host, whose paths and settings are not known here.")
+    ad["gridtype"] = _string(batch_system.lower())
+    first_pool = re.split(r"[?,\s]", pool)[0].replace(":", "_")
+    new_name = f"{first_pool}_{re.sub('[@#]', '_', text(job, 'GlobalJobId'))}"
+    ad["JobDirectory"] = _string("home_bl_" + [*text(job, "GridJobId").split()[2:], new_name][0])
+
+
+def _add_remote_attributes(ad: Ad, job: Ad) -> None:
+    remote = {name[len(_REMOTE) :]: job.lookup(name) for name in job if re.match(f"{_REMOTE}.", name, re.I)}
+    for group in _ARGUMENTS, _ENVIRONMENT:
+        if any(_REMOTE + name in job for name in group):
+            for name in group:
+                ad.pop(name, None)
+    ad.update(remote)

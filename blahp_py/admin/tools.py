@@ -1,0 +1,42 @@
+"""Runs HTCondor's and Slurm's own programs."""
+
+import os
+import pwd
+import subprocess
+from collections.abc import Mapping
+from typing import Any
+
+from blahp_py.errors import GatewayError
+from blahp_py.text import one_line
+
+SECONDS = 60
+
+
+def run_tool(
+    *command: str, stdin: str = "", env: Mapping[str, str] | None = None, check: bool = True, **options: Any
+) -> "subprocess.CompletedProcess[str]":
+    try:
+        done = subprocess.run(
+            command, input=stdin, env=env, capture_output=True, timeout=SECONDS,
+            encoding="utf-8", errors="surrogateescape", **options,
+        )  # fmt: skip
+    except OSError as error:
+        raise GatewayError(f"{command[0]} cannot be run: {error.strerror}. Install it, or correct PATH.") from None
+    except subprocess.TimeoutExpired:
+        raise GatewayError(f"{command[0]} gave no answer in {SECONDS} s.") from None
+    if check and done.returncode:
+        raise GatewayError(f"{command[0]} failed: {one_line(done.stderr or done.stdout)}")
+    return done
+
+
+def as_user(name: str) -> dict[str, Any]:
+    """The options that make `subprocess` start a program as that user."""
+    try:
+        account = pwd.getpwnam(name)
+    except KeyError:
+        raise GatewayError(f"This host has no user {name}.") from None
+    if account.pw_uid == os.getuid():
+        return {}
+    if os.getuid():
+        raise GatewayError(f"Only root can act as {name}.")
+    return {"user": name, "group": account.pw_gid, "extra_groups": os.getgrouplist(name, account.pw_gid)}
