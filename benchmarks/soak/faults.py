@@ -17,10 +17,9 @@ from pathlib import Path
 from benchmarks.soak import stage
 from benchmarks.soak.factory import Factory
 from benchmarks.soak.relay import Relay
-from tests.support import site, slurm
+from tests.support import site
 
 LEDGER = stage.LEDGER_DISK / stage.USER / "ledger.sqlite"
-NODES = ("n1", "n2", "n3", "n4")
 
 
 @dataclass(frozen=True)
@@ -58,12 +57,12 @@ def gahp_killed(strike):
 
 @fault("gahp")
 def gahp_killed_with_children(strike):
-    _send(signal.SIGKILL, *_family(_gahp_at_work(strike)))
+    _send(signal.SIGKILL, _with_descendants(_gahp_at_work(strike)))
 
 
 @fault("gahp")
 def gridmanager_killed(strike):
-    _send(signal.SIGKILL, *_parent(_gahp_at_work(strike)))
+    _send(signal.SIGKILL, _gridmanager_of(_gahp_at_work(strike)))
 
 
 @fault("gahp")
@@ -71,7 +70,7 @@ def two_gahps(strike):
     """The old one wakes up, in the middle of its work, beside the next gridmanager's."""
     gahp = _gahp_at_work(strike)
     _send(signal.SIGSTOP, gahp)
-    _send(signal.SIGKILL, *_parent(gahp))
+    _send(signal.SIGKILL, _gridmanager_of(gahp))
     strike.last()
     _send(signal.SIGCONT, gahp)
 
@@ -79,7 +78,7 @@ def two_gahps(strike):
 @fault("gahp")
 def removed_while_gahp_down(strike):
     gahp = _gahp_at_work(strike)
-    _send(signal.SIGKILL, *_parent(gahp), gahp)
+    _send(signal.SIGKILL, _gridmanager_of(gahp) + gahp)
     strike.factory.remove_endless()
 
 
@@ -89,7 +88,7 @@ def package_upgraded(strike):
     shutil.move(stage.INSTALLED, stage.FOLDER / "old")
     strike.last(1, 3)
     shutil.rmtree(stage.FOLDER / "old")
-    shutil.copytree(stage.RELEASE, stage.FOLDER / "new", copy_function=shutil.copy).rename(stage.INSTALLED)
+    shutil.copytree(stage.RELEASE, stage.FOLDER / "new").rename(stage.INSTALLED)
 
 
 @fault("factory")
@@ -165,31 +164,27 @@ def accounting_down(strike):
 
 @fault("owners")
 def preemption(strike):
-    strike.last(0, 3)
-    nodes = ",".join(NODES[: strike.chance.randint(1, 3)])
+    nodes = ",".join({node for _, node in _victims(strike, 3)} or {"n1"})
     _admin("sbatch", "-o", "/dev/null", "--exclusive", "-w", nodes, "--wrap", "true", user="hpc")
 
 
 @fault("nodes")
 def node_failure(strike):
     """Its jobs get no time to write anything."""
-    busy = _admin("squeue", "-ah", "-u", stage.USER, "-t", "running", "-o", "%N").split()
-    node = strike.chance.choice(busy or NODES)
+    node = next((node for _, node in _victims(strike, 1)), "n1")
     marker = f"SLURMD_NODENAME={node}"
     files = site.sh(f"grep -lsxz {marker} /proc/[0-9]*/environ", check=False).split()
     processes = [int(Path(file).parent.name) for file in files]
-    _send(signal.SIGSTOP, *processes)
+    _send(signal.SIGSTOP, processes)
     _admin("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=soak")
-    _send(signal.SIGKILL, *processes)
+    _send(signal.SIGKILL, processes)
     strike.last(2, 4)
     site.wait(lambda: _resume(node), f"node {node} to be back")
 
 
 @fault("admin")
 def admin_cancels(strike):
-    strike.last(0, 3)
-    live = _admin("squeue", "-ah", "-u", stage.USER, "-t", ",".join(slurm.LIVE_STATES), "-o", "%i").split()
-    site.run("scancel", *strike.chance.sample(live, min(len(live), 8)), check=False)
+    site.run("scancel", *(job for job, _ in _victims(strike, 8, "pending,running")), check=False)
 
 
 @fault("ledger")
@@ -235,33 +230,50 @@ def file_system_hangs(strike):
     os.close(listener)
 
 
-def _gahp_at_work(strike: Strike) -> int:
-    """The GAHP's process id, if possible at a moment when it is submitting."""
-    deadline = time.monotonic() + 5
-    while time.monotonic() < deadline and not site.processes(stage.USER, "sbatch"):
-        time.sleep(0.05)
+def _gahp_at_work(strike: Strike) -> list[int]:
+    """The GAHP, if one is running, and if possible at a moment when it is submitting."""
+    _watch_for(_gahp, seconds=30, pause=0.5)
+    _watch_for(lambda: site.processes(stage.USER, "sbatch"), seconds=8, pause=0.1)
     strike.last(0, 0.3)
-    return site.wait(_gahp, "a GAHP")
+    return _gahp()
 
 
-def _gahp() -> int | None:
-    pid = stage.GAHP_PID.read_text().strip() if stage.GAHP_PID.exists() else ""
-    return int(pid) if pid and _parent(int(pid)) else None
+def _victims(strike: Strike, most: int, states: str = "running") -> list[tuple[str, str]]:
+    """Some jobs with their nodes, if possible at a moment when there are several."""
+
+    def listed():
+        return _admin("squeue", "-ah", "-u", stage.USER, "-t", states, "-o", "%i %N").splitlines()
+
+    _watch_for(lambda: len(listed()) > 3, seconds=20, pause=0.5)
+    lines = listed()
+    return [line.partition(" ")[::2] for line in strike.chance.sample(lines, min(len(lines), most))]
 
 
-def _parent(pid: int) -> list[int]:
-    """The gridmanager, if that is still the process's parent."""
-    parent = site.run("ps", "-o", "ppid=", pid, check=False).stdout.strip()
-    name = site.run("ps", "-o", "comm=", parent, check=False).stdout if parent else ""
-    return [int(parent)] if name.startswith("condor_gridman") else []
+def _watch_for(probe: Callable[[], object], seconds: float, pause: float) -> None:
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline and not probe():
+        time.sleep(pause)
 
 
-def _family(pid: int) -> list[int]:
-    children = site.run("pgrep", "-P", pid, check=False).stdout.split()
-    return [pid, *(each for child in children for each in _family(int(child)))]
+def _gahp() -> list[int]:
+    last_started = [int(pid) for pid in stage.GAHP_PID.read_text().split()]
+    return last_started if _gridmanager_of(last_started) else []
 
 
-def _send(number: int, *pids: int) -> None:
+def _gridmanager_of(gahp: list[int]) -> list[int]:
+    parents = _pids("ps", "-o", "ppid=", *gahp) if gahp else []
+    return [pid for pid in _pids("pgrep", "condor_gridman") if pid in parents]
+
+
+def _with_descendants(pids: list[int]) -> list[int]:
+    return pids and pids + _with_descendants(_pids("pgrep", "-P", ",".join(map(str, pids))))
+
+
+def _pids(*command: object) -> list[int]:
+    return [int(word) for word in site.run(*command, check=False).stdout.split()]
+
+
+def _send(number: int, pids: list[int]) -> None:
     for pid in pids:
         with contextlib.suppress(ProcessLookupError):
             os.kill(pid, number)

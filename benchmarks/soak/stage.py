@@ -19,6 +19,7 @@ def set_up(gahp: str) -> None:
     site.make_folder(FOLDER, USER)
     site.write(PAYLOAD, Path(__file__).with_name(PAYLOAD.name).read_bytes(), USER, 0o755)
     site.write(TRACE, "", USER)
+    site.write(GAHP_PID, "", USER)
     for disk in HANGING_DISK, LEDGER_DISK:
         site.run("mount", "--mkdir", "-t", "tmpfs", "-o", "size=64m,mode=1777", "tmpfs", disk)
     shutil.copytree(CHECKOUT / "blahp_py", RELEASE / "blahp_py")
