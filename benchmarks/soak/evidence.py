@@ -15,10 +15,7 @@ def gather(jobs: dict[str, Job]) -> None:
     by_number = {str(job.payload.number): job for job in jobs.values()}
     _read_condor(jobs)
     _read_trace(by_number)
-    for slurm_id, number, state, exit_code in site.wait(_complete_accounting, "accounting to catch up", seconds=180):
-        name, _, uid = state.partition(" by ")
-        by_gateway = uid == str(pwd.getpwnam(stage.USER).pw_uid)
-        by_number[number].slurm_jobs[slurm_id] = SlurmJob(name, int(exit_code.partition(":")[2]), by_gateway)
+    _read_slurm(by_number)
     for job in jobs.values():
         job.outputs = tuple(_text(stage.iwd(job.payload) / name) for name in ("out", "result"))
 
@@ -49,6 +46,20 @@ def _read_trace(by_number: dict[str, Job]) -> None:
     for number, slurm_id, restart, pid, event in lines:
         if event == "started":
             by_number[number].runs.append(Run(slurm_id, (number, slurm_id, restart, pid) in finished, int(restart)))
+
+
+def _read_slurm(by_number: dict[str, Job]) -> None:
+    rows = site.wait(_complete_accounting, "accounting to catch up", seconds=180)
+    # The comment is the job's number. Accounting gets it only at the job's end.
+    listed = site.run("squeue", "-ah", "-u", stage.USER, "-t", "all", "-o", "%i %k").stdout.splitlines()
+    numbers = {run.slurm_id: number for number, job in by_number.items() for run in job.runs}
+    numbers |= dict(line.split() for line in listed)
+    for slurm_id, comment, state, exit_code in rows:
+        name, _, uid = state.partition(" by ")
+        by_gateway = uid == str(pwd.getpwnam(stage.USER).pw_uid)
+        # A job with no number has ended without running anything.
+        if job := by_number.get(comment or numbers.get(slurm_id)):
+            job.slurm_jobs[slurm_id] = SlurmJob(name, int(exit_code.partition(":")[2]), by_gateway)
 
 
 def _complete_accounting() -> list[list[str]] | None:
