@@ -1,6 +1,7 @@
 """Keeps blocking calls off the event loop, and bounds how long a request waits for anything."""
 
 import asyncio
+import contextlib
 import logging
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
@@ -44,3 +45,9 @@ async def wait_up_to(seconds: float, *futures: "asyncio.Future[Any]") -> bool:
     if unfinished := [future for future in futures if not future.done()]:
         await asyncio.wait(unfinished, timeout=max(seconds, 0))
     return all(future.done() for future in futures)
+
+
+async def wait_for_event(seconds: float, event: asyncio.Event) -> None:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(max(seconds, 0)):
+            await event.wait()

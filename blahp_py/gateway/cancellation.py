@@ -4,8 +4,8 @@ import contextlib
 import logging
 import time
 
+from blahp_py.batching import Batcher
 from blahp_py.gateway import folder
-from blahp_py.gateway.batching import Batcher
 from blahp_py.gateway.matching import listed_job
 from blahp_py.gateway.poller import QUIET_INTERVAL, Poller, backed_off
 from blahp_py.gateway.services import Services

@@ -4,7 +4,7 @@ import logging
 import time
 from collections import defaultdict
 
-from blahp_py.gateway.batching import Batcher
+from blahp_py.batching import Batcher
 from blahp_py.gateway.matching import earliest_day, is_job_of
 from blahp_py.ledger.records import Attempt
 from blahp_py.slurm.interface import NoAccounting, Slurm, SlurmError, SlurmJob

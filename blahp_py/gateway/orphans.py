@@ -7,7 +7,8 @@ meanwhile, no request about it ever comes.
 import asyncio
 import time
 
-from blahp_py.gateway import sandbox, schedd
+from blahp_py.errands import Errands
+from blahp_py.gateway import folder, sandbox, schedd
 from blahp_py.gateway.cancellation import Canceller
 from blahp_py.gateway.recovery import Recovery
 from blahp_py.gateway.schedd import Knows, Queue
@@ -25,7 +26,7 @@ DELIVERED_GRACE = 6 * 3600
 GRIDMANAGER_PAUSE = 300
 RESOLVE_SECONDS = 60
 PATIENCE = 10
-MAX_UNRECORDED = 100
+MAX_PLANS_READ = 2000
 
 
 class Orphans:
@@ -36,6 +37,7 @@ class Orphans:
         self._canceller = canceller
         self._has_checked_named = not schedd.is_at_hand()
         self._suspected_since: dict[str, float] = {}
+        self._readers = Errands("plans", 8)
         self._cleared: set[str] = set()
         self._under_way: dict[Attempt, asyncio.Task[None]] = {}
 
@@ -59,7 +61,16 @@ class Orphans:
         locks = self._services.locks
         found = await self._registry.ledger.leftovers(locks.session, named_too=not self._has_checked_named)
         dead = {session for session in {each.session for each in found} if not locks.is_alive(session)}
-        return [each for each in found if each.session in dead]
+        leftovers = [each for each in found if each.session in dead]
+        # A ledger that was started anew has the attempts back, but not their submissions.
+        bare = [each.tag for each in leftovers if not each.job_directory] if schedd.is_at_hand() else []
+        reads = {
+            attempt.tag: self._readers.run(sandbox.job_directory, folder.placement_of(attempt))
+            for attempt in await self._registry.ledger.with_tags(bare[:MAX_PLANS_READ])
+        }
+        await wait_up_to(PATIENCE / 2, *reads.values())
+        read = {tag: future.result() for tag, future in reads.items() if future.done()}
+        return [each._replace(job_directory=read[each.tag]) if each.tag in read else each for each in leftovers]
 
     async def _judge_leftovers(self, leftovers: list[Leftover], queue: Queue | None, has_left: bool) -> None:
         now = time.monotonic()
@@ -94,14 +105,14 @@ class Orphans:
         self._cleared |= {
             each.tag for each in await self._registry.ledger.with_tags(list(unknown.keys() - self._cleared))
         }
-        return [found for tag, found in unknown.items() if tag not in self._cleared][:MAX_UNRECORDED]
+        return [found for tag, found in unknown.items() if tag not in self._cleared][:MAX_PLANS_READ]
 
     async def _judge_unrecorded(self, cluster: str, job: SlurmJob, queue: Queue) -> None:
         """It may be that of the user's second gateway, so only its own schedd can disown it."""
         tag = Tag.parse(job.name)
         assert tag
         self._cleared.add(job.name)
-        directory = await self._services.files.run(sandbox.job_directory, Placement(tag, job.workdir))
+        directory = await self._readers.run(sandbox.job_directory, Placement(tag, job.workdir))
         knows = queue.knows(directory, f"{job.id}@{cluster}" if cluster else job.id)
         if knows is Knows.THE_JOB:
             self._cleared.discard(job.name)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from blahp_py.slurm.interface import Slurm, SlurmError, SlurmJob
-from blahp_py.workers import spawn, wait_up_to
+from blahp_py.workers import spawn, wait_for_event, wait_up_to
 
 log = logging.getLogger(__name__)
 
@@ -94,7 +94,7 @@ class Poller:
 
     async def _list_while_wanted(self) -> None:
         while self.listing.began < self._wanted_since:
-            await self._keep_gap()
+            await wait_for_event(self._not_before - time.monotonic(), self._skip_gap)
             self._is_listing = True
             await self._list()
             self._is_listing = False
@@ -103,12 +103,6 @@ class Poller:
             if self.error:
                 return
             self._on_listing(self)
-
-    async def _keep_gap(self) -> None:
-        if (left := self._not_before - time.monotonic()) > 0:
-            skipped = asyncio.ensure_future(self._skip_gap.wait())
-            await wait_up_to(left, skipped)
-            skipped.cancel()
 
     async def _list(self) -> None:
         began = time.monotonic()

@@ -62,7 +62,7 @@ class Registry:
     async def reload(self, attempt: Attempt) -> bool:
         """Takes in what another GAHP has written of the attempt. False if the ledger cannot be read."""
         try:
-            found = await (self.ledger.with_job_id if attempt.is_foreign else self._stored)(attempt.tag)
+            found = await (self.ledger.with_job_id if attempt.is_foreign else self.ledger.with_tag)(attempt.tag)
         except LedgerUnavailable:
             return False
         for stored in found:
@@ -115,9 +115,6 @@ class Registry:
             attempt.closed_at = time.time()
             self.ledger.save(attempt)
         self._retire(attempt)
-
-    async def _stored(self, tag: str) -> list[Attempt]:
-        return await self.ledger.with_tags([tag])
 
     def _index(self, attempt: Attempt) -> None:
         if attempt.job_key and self._latest_by_job_key.get(attempt.job_key, attempt).created_at <= attempt.created_at:

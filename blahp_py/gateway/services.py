@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, field
 
+from blahp_py.errands import Errands
 from blahp_py.gateway.poller import Pollers
 from blahp_py.gateway.registry import Registry
 from blahp_py.gateway.site import Site
 from blahp_py.ledger.locks import Locks
 from blahp_py.slurm.interface import Slurm
-from blahp_py.workers import Workers
 
 
 @dataclass(frozen=True)
@@ -17,5 +17,5 @@ class Services:
     pollers: Pollers
     registry: Registry
     locks: Locks
-    files: Workers = field(default_factory=lambda: Workers("files", 200))
+    files: Errands = field(default_factory=lambda: Errands("files", 200))
     """For what a request cannot do without. There are enough to spare some that hang on a job's file system."""

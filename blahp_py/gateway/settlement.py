@@ -8,6 +8,7 @@ from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from typing import Any
 
+from blahp_py.errands import Errands
 from blahp_py.gateway import folder, outcomes, sandbox
 from blahp_py.gateway.exit_record import EXIT_NO_CLAIM, EXIT_NO_RECORD
 from blahp_py.gateway.folder import Evidence
@@ -17,7 +18,7 @@ from blahp_py.gateway.services import Services
 from blahp_py.gateway.tracking import note_allocation
 from blahp_py.ledger.records import Attempt, End, Outcome
 from blahp_py.slurm.interface import NoAccounting, Refused, SlurmError, SlurmJob
-from blahp_py.workers import Workers, spawn, wait_up_to
+from blahp_py.workers import spawn, wait_up_to
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +52,7 @@ class Settler:
         self._services = services
         self._registry = services.registry
         self._history = History(services.slurm)
-        self._files = Workers("settle", 500)
+        self._files = Errands("settle", 500)
         self._under_way: dict[object, tuple[asyncio.Task[None], float]] = {}
 
     async def settle(self, attempt: Attempt) -> None:

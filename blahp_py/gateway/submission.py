@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from blahp_py.account import private_folder
+from blahp_py.batching import Batcher
+from blahp_py.errands import Errands
 from blahp_py.errors import GatewayError, SiteError
 from blahp_py.gateway import folder, journal, sandbox
 from blahp_py.gateway.cluster_name import local_cluster_name
@@ -22,7 +24,7 @@ from blahp_py.translate.request import JobRequest, read_request
 from blahp_py.translate.site_script import SiteLines, run_site_script
 from blahp_py.translate.staging import workdir_for
 from blahp_py.translate.translator import Translation, Translator
-from blahp_py.workers import Workers, spawn, wait_up_to
+from blahp_py.workers import spawn, wait_up_to
 
 TRY_SECONDS = 170
 """For so long a passing fault is sat out."""
@@ -32,6 +34,8 @@ MAX_RETRY_GAP = 15
 SBATCH_ALLOWANCE = 12
 """sbatch takes about as long to say that the controller is down."""
 JOURNAL_PATIENCE = 1
+CONFIG_CHECK_PAUSE = 0.02
+"""Submissions that come in a burst share one check for changed files, and go on together."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,8 +58,11 @@ class Submitter:
         self._registry = services.registry
         self._recovery = recovery
         self._settler = settler
-        self._readers = Workers("read", 16)
-        self._journal = Workers("journal", 1)
+        self._readers = Errands("read", 16)
+        self._config_checks: Batcher[None, Translator] = Batcher(
+            lambda *_: self._readers.run(services.site.refresh), CONFIG_CHECK_PAUSE
+        )
+        self._journal = Errands("journal", 1)
         self._refusing = (0.0, float("-inf"))
         """When the present run of passing failures began, and its latest."""
         self.gridmanager_has_left = False
@@ -63,7 +70,8 @@ class Submitter:
     async def submit(self, ad_text: str) -> Attempt:
         try:
             async with asyncio.timeout(ANSWER_SECONDS):
-                job = await self._readers.run(self._read, ad_text, time.monotonic() + TRY_SECONDS)
+                deadline = time.monotonic() + TRY_SECONDS
+                job = await self._readers.run(_read, await self._config_checks.add("", None), ad_text, deadline)
                 async with self._services.locks.hold(job.key):
                     return await self._adopt(job) or await self._submit_anew(job)
         except TimeoutError:
@@ -72,35 +80,26 @@ class Submitter:
                 "job's Iwd does not answer. Release the job once it does."
             ) from None
 
-    def _read(self, ad_text: str, deadline: float) -> _Job:
-        translator = self._services.site.refresh()
-        translator.config.check()
-        ad = SubmitAd(ad_text)
-        request = read_request(ad)
-        site_lines = run_site_script(translator.config, ad, request)
-        workdir = workdir_for(request.files, translator.config.settings)
-        return _Job(ad, request, translator, site_lines, job_key(request), workdir, deadline)
-
     async def _adopt(self, job: _Job) -> Attempt | None:
         """The job's earlier attempt, if this submission only repeats that one."""
         for attempt in await self._earlier_attempts(job):
             if await self._is_repeated(attempt, job):
                 attempt.session = max(attempt.session, self._services.locks.session)
                 self._recovery.abandoned.discard(attempt)
-                self._registry.ledger.save(attempt, "adopted")
                 tag = folder.placement_of(attempt).tag
                 translation = await self._readers.run(job.translate, tag)
-                await self._announce(job, attempt, _submission(job, tag, translation))
+                self._registry.ledger.describe(submission := _submission(job, tag, translation))
+                self._registry.ledger.save(attempt, "adopted")
+                await self._announce(job, attempt, submission)
+                await self._registry.ledger.flush()
                 return attempt
         return None
 
     async def _earlier_attempts(self, job: _Job) -> list[Attempt]:
         """From the ledger, and from their folders in case the ledger has lost them."""
         condor_id = job.request.identity.condor_id
-        tags, attempts = await asyncio.gather(
-            self._services.files.run(_attempts_in, job.workdir, condor_id, job.key),
-            self._registry.with_job_key(job.key),
-        )
+        tags = await self._services.files.run(_attempts_in, job.workdir, condor_id, job.key)
+        attempts = await self._registry.with_job_key(job.key)
         for tag in set(tags) - {Tag.parse(attempt.tag) for attempt in attempts}:
             translation = await self._readers.run(job.translate, tag)
             attempts.append(self._registry.with_tag(str(tag)) or self._registry.merge(_attempt(job, tag, translation)))
@@ -206,10 +205,16 @@ class Submitter:
     async def _announce(self, job: _Job, attempt: Attempt, submission: Submission) -> None:
         """The mapping is on record before HTCondor learns the id."""
         if attempt.delivered_at is None:
-            self._registry.ledger.describe(submission)
-            self._registry.ledger.save(attempt)
             await wait_up_to(JOURNAL_PATIENCE, self._journal.run(_write_journal, job, attempt, submission))
-        await self._registry.ledger.flush()
+
+
+def _read(translator: Translator, ad_text: str, deadline: float) -> _Job:
+    translator.config.check()
+    ad = SubmitAd(ad_text)
+    request = read_request(ad)
+    site_lines = run_site_script(translator.config, ad, request)
+    workdir = workdir_for(request.files, translator.config.settings)
+    return _Job(ad, request, translator, site_lines, job_key(request), workdir, deadline)
 
 
 def _attempts_in(workdir: str, condor_id: str, key: str) -> list[Tag]:

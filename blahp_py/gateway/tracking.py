@@ -1,24 +1,18 @@
 """Keeps an attempt's state as fresh as a status request needs it, at the least cost to Slurm."""
 
-import asyncio
-import contextlib
 import re
 import time
 
-from blahp_py.gateway import folder
 from blahp_py.gateway.folder import Phase
+from blahp_py.gateway.looking import Looker
 from blahp_py.gateway.matching import is_over, listed_job
 from blahp_py.gateway.poller import QUIET_INTERVAL, Listing, backed_off
 from blahp_py.gateway.services import Services
 from blahp_py.ledger.records import Attempt, State
 from blahp_py.slurm.interface import SlurmJob
 from blahp_py.text import excerpt
-from blahp_py.workers import Workers, wait_up_to
 
 LISTING_PATIENCE = 15
-LOOK_PATIENCE = 1
-LOOK_GAP = 0.25
-MAX_LOOKS = 200
 
 _WAITING = {"PENDING", "REQUEUED", "REQUEUE_FED", "RESV_DEL_HOLD", "REQUEUE_HOLD", "SPECIAL_EXIT", "EXPEDITING"}
 _RUNNING = {"RUNNING", "SUSPENDED", "STOPPED", "SIGNALING", "RESIZING", "STAGE_OUT"}
@@ -47,8 +41,7 @@ def note_allocation(attempt: Attempt, job: SlurmJob) -> None:
 class Tracker:
     def __init__(self, services: Services) -> None:
         self._services = services
-        self._lookers = Workers("look", MAX_LOOKS)
-        self._looks: dict[Attempt, asyncio.Future[Phase]] = {}
+        self._looker = Looker()
         self._ahead: dict[Attempt, tuple[Phase, float]] = {}
         """The attempts whose folder shows more than Slurm has confirmed, and since when."""
 
@@ -102,23 +95,12 @@ class Tracker:
         return since
 
     async def _look(self, attempt: Attempt) -> None:
-        """A look that hangs is not waited for again, nor repeated."""
-        now = time.monotonic()
-        is_hanging = attempt in self._looks or len(self._looks) >= MAX_LOOKS
-        if attempt.is_foreign or is_hanging or now < attempt.looked_at + LOOK_GAP:
+        if attempt.is_foreign or (phase := await self._looker.phase(attempt)) is None:
             return
-        attempt.looked_at = now
-        look = self._looks[attempt] = self._lookers.run(folder.phase, folder.placement_of(attempt))
-        look.add_done_callback(lambda _: self._note_phase(attempt))
-        await wait_up_to(LOOK_PATIENCE, look)
-
-    def _note_phase(self, attempt: Attempt) -> None:
-        with contextlib.suppress(OSError):
-            phase = self._looks.pop(attempt).result()
-            if phase <= _phase_known(attempt) or attempt.outcome:
-                self._ahead.pop(attempt, None)
-            elif attempt not in self._ahead or self._ahead[attempt][0] != phase:
-                self._ahead[attempt] = (phase, time.monotonic())
+        if phase <= _phase_known(attempt) or attempt.outcome:
+            self._ahead.pop(attempt, None)
+        elif attempt not in self._ahead or self._ahead[attempt][0] != phase:
+            self._ahead[attempt] = (phase, time.monotonic())
 
 
 def _phase_known(attempt: Attempt) -> Phase:

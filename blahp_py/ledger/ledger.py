@@ -5,25 +5,31 @@ import contextlib
 import logging
 import sqlite3
 import time
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
+from blahp_py.batching import Batcher
 from blahp_py.errors import GatewayError
 from blahp_py.ledger import schema
 from blahp_py.ledger.database import Database
 from blahp_py.ledger.records import Attempt, CallCount, Event, Leftover, Submission
-from blahp_py.workers import Workers, spawn, wait_up_to
+from blahp_py.workers import Workers, spawn, wait_for_event, wait_up_to
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 PATIENCE_SECONDS = 5
+GATHER_SECONDS = 0.05
+"""For so long, writes that nobody waits for are left to gather."""
 RETRY_SECONDS = 3
 MAX_UNWRITTEN = 20_000
 """Of submissions and of events, while the file takes no writes. The attempts themselves are never dropped."""
 PAGE = 500
+LOOKUP_PAUSE = 0.003
+"""A trip to the worker costs more than a look-up, so a burst of them shares one."""
 
 
 class LedgerUnavailable(GatewayError):
@@ -62,9 +68,11 @@ class Ledger:
         self._on_new_file = on_new_file
         self._generation = 0
         self._worker = Workers("ledger", 1)
+        self._lookups = Batcher(self._look_up, LOOKUP_PAUSE)
         self._next = _Batch()
         self._writing: _Batch | None = None
         self._writer: asyncio.Task[None] | None = None
+        self._is_awaited = asyncio.Event()
         self._writes_fail = False
         self._reads_fail_until = 0.0
 
@@ -95,6 +103,7 @@ class Ledger:
         batch = self._next or self._writing
         if batch is None:
             return True
+        self._is_awaited.set()
         return not self._writes_fail and await wait_up_to(seconds, batch.written) and batch.written.result()
 
     async def check(self) -> None:
@@ -103,14 +112,16 @@ class Ledger:
             await self._read(lambda _: None)
 
     async def with_job_id(self, job_id: str) -> list[Attempt]:
-        return await self._select("job_id = ? ORDER BY created_at", job_id)
+        return (await self._lookups.add("job_id", job_id)).get(job_id, [])
 
     async def with_job_key(self, job_key: str) -> list[Attempt]:
-        return await self._select("job_key = ? ORDER BY created_at", job_key)
+        return (await self._lookups.add("job_key", job_key)).get(job_key, [])
+
+    async def with_tag(self, tag: str) -> list[Attempt]:
+        return (await self._lookups.add("tag", tag)).get(tag, [])
 
     async def with_tags(self, tags: Sequence[str]) -> list[Attempt]:
-        pages = (tags[start : start + PAGE] for start in range(0, len(tags), PAGE))
-        return [found for page in pages for found in await self._select(f"tag IN ({','.join('?' * len(page))})", *page)]
+        return await self._with_any("tag", tags)
 
     async def open_after(self, tag: str) -> list[Attempt]:
         """One page of the attempts that are not closed."""
@@ -129,6 +140,18 @@ class Ledger:
     async def clusters_with_withdrawals(self, since: float) -> list[str]:
         query = "SELECT DISTINCT cluster FROM attempts WHERE slurm_id IS NULL AND ended_at > ?"
         return await self._read(lambda connection: [cluster for (cluster,) in connection.execute(query, [since])])
+
+    async def _look_up(self, column: str, values: list[str]) -> dict[str, list[Attempt]]:
+        found = defaultdict(list)
+        for attempt in await self._with_any(column, values):
+            found[getattr(attempt, column)].append(attempt)
+        return found
+
+    async def _with_any(self, column: str, values: Sequence[str]) -> list[Attempt]:
+        found = []
+        for page in (values[start : start + PAGE] for start in range(0, len(values), PAGE)):
+            found += await self._select(f"{column} IN ({','.join('?' * len(page))}) ORDER BY created_at", *page)
+        return found
 
     async def _select(self, condition: str, *values: str) -> list[Attempt]:
         query = f"{schema.SELECT_ATTEMPTS} WHERE {condition}"
@@ -160,6 +183,8 @@ class Ledger:
 
     async def _write_batches(self) -> None:
         while self._next:
+            await wait_for_event(GATHER_SECONDS, self._is_awaited)
+            self._is_awaited.clear()
             batch = self._writing = self._next
             self._next = _Batch()
             succeeded = await self._write(batch)

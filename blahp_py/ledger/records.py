@@ -85,7 +85,6 @@ class Attempt:
     """A listing that began earlier proves nothing by not having the job."""
     changed_at: float = field(default=float("-inf"), init=False)
     """A listing that began before our last change to the job is out of date."""
-    looked_at: float = field(default=float("-inf"), init=False)
 
     @property
     def is_foreign(self) -> bool:
