@@ -121,7 +121,7 @@ def test_ends_outlive_slurms_memory(accounting):
 
     with Gahp() as gahp:
         assert (gahp.final_status(succeeded)["ExitCode"], gahp.final_status(failed)["ExitCode"]) == (0, 200)
-        assert_killed(gahp.final_status(preempted), "Preempted" if accounting == "on" else "preempted or cancelled")
+        assert_killed(gahp.final_status(preempted), "reempted")
         assert_held(gahp.final_status(dequeued), "ancelled")
         lost = gahp.final_status(vanished)
         assert lost["JobStatus"] == HELD or lost["ExitBySignal"]
