@@ -44,3 +44,11 @@ $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install -qq --editable '.[dev]'
 	touch $@
+
+FUZZ_SECONDS ?= 30
+.PHONY: fuzz
+fuzz: $(VENV)/.installed
+	$(BIN)/pip install -qq atheris
+	targets="$(FUZZ)" && targets=$${targets:-$$($(BIN)/python -m tests.fuzz)} && for target in $$targets; do \
+		nice $(BIN)/python -m tests.fuzz $$target -max_total_time=$(FUZZ_SECONDS) -verbosity=0 -print_final_stats=1 || exit; \
+	done

@@ -1,0 +1,115 @@
+"""What must hold for any bytes, parser by parser. A target may raise only the errors that a user is meant to read."""
+
+import contextlib
+import os
+
+from blahp_py.config.loading import Config
+from blahp_py.errors import BadRequest
+from blahp_py.gateway.exit_record import parse_exit_record
+from blahp_py.protocol.session import Session
+from blahp_py.protocol.wire import LineReader
+from blahp_py.slurm import output
+from blahp_py.slurm.interface import SlurmError
+from blahp_py.translate import syntax
+from blahp_py.translate.ad import SubmitAd
+from blahp_py.translate.ce_requirements import read_ce_requirements
+from blahp_py.translate.directives import read_directive
+from blahp_py.translate.placement import Placement
+from blahp_py.translate.quoting import directive_word
+from blahp_py.translate.request import read_request
+from blahp_py.translate.site_script import SiteLines
+from blahp_py.translate.translator import Translator
+from tests.support import gridmanager
+from tests.support.translation import TAG, v2
+
+TARGETS = {}
+_translator = Translator(Config())
+
+
+def target(*examples):
+    """Registers a function of text, with inputs for the fuzzer to start from."""
+
+    def register(check):
+        def run(data):
+            with contextlib.suppress(BadRequest, SlurmError):
+                check(os.fsdecode(data))
+
+        TARGETS[check.__name__] = run, [os.fsencode(example) for example in examples]
+        return check
+
+    return register
+
+
+@target("BLAH_JOB_SUBMIT 1 [\\ a\\\\]\r\nASYNC_MODE_ON\nBLAH_JOB_STATUS 2 x y\nRESPONSE_PREFIX p\nRESULTS\n")
+def protocol(text):
+    data, reader, session = os.fsencode(text), LineReader(), Session()
+    lines = reader.feed(data[: len(data) // 2]) + reader.feed(data[len(data) // 2 :])
+    assert lines == LineReader().feed(data)
+    for line in lines:
+        if request := session.receive(line).request:
+            session.fail(request, text)
+            result = gridmanager._LINE.findall(session._results[-1])
+            assert [len(gridmanager.split(each.decode())) for each in result] == [
+                gridmanager.RESULT_FIELDS.get(request.command, 3)
+            ]
+
+
+@target(
+    '[Cmd = "x"; Iwd = "~/w"; Queue = "a@b"; Arguments = "\'a b\'"; Env = "A=1"; NodeNumber = max({2, n}); n = 1]',
+    '[Cmd = strcat("a", 1 % 2); WholeNodes = !true ? 1e3 : -1; RequestMemory = quantize(int("7"), {2}) /* c */]',
+    '[Cmd = "\\377"; Out = absTime("2020-01-01"); Err = relTime("1+00:00:01"); \'a b\' = [x = 1].x[0] isnt error]',
+    '[Cmd = "x"; BatchExtraSubmitArgs = "-n 1"; TransferOutputRemaps = "a=b"; JobOwner = "o"; GPUModel = "m"]',
+)
+def ad(text):
+    script = _translator.translate(read_request(SubmitAd(text)), SiteLines(), Placement(TAG, "/w")).script
+    header, _, body = script.partition("\n# Written by")
+    assert all(line.startswith("#SBATCH ") for line in header.split("\n")[1:])
+    assert body.isascii()
+    assert "\n#SBATCH" not in body
+
+
+@target("a 'b '' c'd", "A=1;B=2")
+def arguments(text):
+    assert all(syntax.split_v1(text))
+    with contextlib.suppress(BadRequest):
+        syntax.variables(syntax.split_v1_environment(text, ";"), "Env")
+    words = syntax.split_v2(text, "Arguments")
+    assert syntax.split_v2(v2(words), "Arguments") == words
+
+
+@target(r"a = b; c\=\; = d\\;", "a, b/")
+def file_lists(text):
+    assert all(syntax.split_file_list(text))
+    assert all(name and destination for name, destination in syntax.split_remaps(text).items())
+
+
+@target('A == 1 && (2 < other.B || member("x\\"", C)) ? D is "y" : E =?= -1', '"A >= 1"')
+def ce_requirements(text):
+    for name, value in read_ce_requirements(SubmitAd(f"[CERequirements = {text}]")).items():
+        assert (name + value).isprintable()
+
+
+@target("""-n4 --time 5 --comment='a "b'\\ "c\\"" # origin""")
+def directives(text):
+    read_directive(text)
+    assert read_directive(f"--a={directive_word(text)} # b").options == (("a", text),)
+
+
+@target(
+    "7|n|FAILED|r|0:15|1|1|1|1|1|1-02:03:04|n1|cpu=4,mem=1.5G|/w|\n",
+    "7|n|CANCELLED by 1|256|1|1|1|3|n1|mem=2|/w|01:02.5|00:01|\n",
+    "42;beta\nSubmitted batch job 42 on cluster beta\n",
+)
+def slurm_output(text):
+    assert str(output.failure(text)).isprintable()
+    for parse in output.squeue_jobs, output.sacct_jobs:
+        with contextlib.suppress(SlurmError):
+            assert all(job.elapsed >= 0 for job in parse(text.splitlines(keepends=True), "|"))
+    assert int(output.submitted_job(text)[0]) > 0
+
+
+@target("version=1\nstarted=5\nnode=n\nsignal=TERM 6\nerror=input x\nexit_code=0\n0m0.004s 1m2,000s\nended=7\n")
+def exit_record(text):
+    record = parse_exit_record(text)
+    assert record.seconds >= 0
+    assert "".join([record.node, record.stop_signal, *(why for _, why in record.errors)]).isprintable()
