@@ -99,7 +99,7 @@ class BatchRun:
         self.placement, self.translation = site_files.place_and_translate(attributes)
         Path(self.placement.workdir).mkdir(parents=True, exist_ok=True)
         folder.create(self.placement)
-        sandbox.upload(self.placement, self.translation)
+        sandbox.upload(self.placement, self.translation, job_directory="")
         self._script = write(site_files.root / "slurm_script", self.translation.script)
 
     def start(self, **environment):
