@@ -11,6 +11,7 @@ from blahp_py.admin.querying.formats import CsvOption, Format, print_rows
 from blahp_py.admin.querying.opening import update
 from blahp_py.archive.audit.auditing import audit, cancel_orphans
 from blahp_py.archive.audit.comparison import Finding, Kind
+from blahp_py.archive.audit.witnesses import Slurm
 from blahp_py.archive.database import Archive
 from blahp_py.archive.location import ArchiveError
 from blahp_py.config.loading import load_config
@@ -27,9 +28,9 @@ def command(
     as_csv: CsvOption = False,
 ) -> None:
     """Hold the archive against Slurm and the schedd. Exit 1 if they disagree."""
-    form, config = Format.chosen(as_json, as_csv), load_config(Places.of_this_user())
+    form, slurm = Format.chosen(as_json, as_csv), Slurm(load_config(Places.of_this_user()))
     with contextlib.closing(Archive()) as archive:
-        findings = audit(archive, config, grace, lambda: _catch_up(archive))
+        findings = audit(archive, slurm, grace, lambda: _catch_up(archive))
     if findings or form is not Format.TABLE:
         table = dict(zip(_HEADINGS, map(operator.itemgetter, Finding._fields), strict=True))
         print_rows(form, Finding._fields, (finding._asdict() for finding in findings), table)
@@ -37,7 +38,7 @@ def command(
         print("The archive, Slurm and the schedd agree.")
     if orphans := sum(finding.kind is Kind.ORPHAN for finding in findings):
         if cancel:
-            cancel_orphans(config, findings)
+            cancel_orphans(slurm, findings)
         warn(f"orphans cancelled: {orphans}" if cancel else f"orphans: {orphans}. --cancel-orphans cancels them.")
     if findings:
         raise typer.Exit(HAS_FINDINGS)

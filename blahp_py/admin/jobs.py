@@ -80,7 +80,7 @@ def command(
     state: Annotated[list[str] | None, _words("--state", "Such as idle, running, held or ended.")] = None,
     outcome: Annotated[list[str] | None, _words("--outcome", "Such as exited, preempted or time_limit.")] = None,
     node: Annotated[list[str] | None, _words("--node", "Slurm's nodes.")] = None,
-    cluster: Annotated[list[str] | None, _words("--cluster", "Slurm's clusters. The default one is local.")] = None,
+    cluster: Annotated[list[str] | None, _words("--cluster", "Slurm's clusters.")] = None,
     gateway: Annotated[list[str] | None, _words("--gateway", "The gateways' host names.")] = None,
     since: Annotated[str | None, _time("--since", meaning="Submitted since then: 2h, 3d, 2026-01-31.")] = None,
     ended: Annotated[str | None, _time("--completed-since", "-completedsince", meaning="Ended since then.")] = None,

@@ -20,7 +20,7 @@ class Ledger:
     """Written with the GAHP's own statements. Job N is CE job N.0, grid job N+1.0 and Slurm job 100+N."""
 
     def __init__(self, path, username="pilot"):
-        self.source = LedgerSource(path, username, os.getuid(), os.getgid())
+        self.source = LedgerSource(path, username, os.getuid(), os.getgid(), seconds=120)
         self.connection = sqlite3.connect(path, isolation_level=None)
         self.connection.execute("PRAGMA journal_mode = WAL")
         self.connection.execute("PRAGMA synchronous = OFF")

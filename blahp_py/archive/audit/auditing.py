@@ -14,7 +14,6 @@ from blahp_py.archive.jobs import ATTEMPT_COLUMNS
 from blahp_py.archive.records import Attempt
 from blahp_py.archive.reports import live_counts, source_states, totals
 from blahp_py.archive.schema import IS_QUEUED, LOCAL_CLUSTER, attempts, condor_jobs
-from blahp_py.config.loading import Config
 from blahp_py.translate.placement import Tag
 from blahp_py.translate.request import CLUSTER_NAME
 
@@ -22,37 +21,48 @@ MAX_CLUSTERS = 20
 """A ledger can name any number."""
 
 
-def audit(archive: Archive, config: Config, grace_seconds: float, update: Callable[[], object]) -> list[Finding]:
+def audit(
+    archive: Archive, slurm: witnesses.Slurm, grace_seconds: float, update: Callable[[], object]
+) -> list[Finding]:
     """`update` brings the archive up to date. Slurm is asked first: the others then know all jobs that it lists."""
     update()
     settled_before = time.time() - grace_seconds
     mirrored_before = _mirrored(archive)
-    slurm, silent = _ask_clusters(archive, config)
+    listings, silent = _ask_clusters(archive, slurm)
     schedd = witnesses.ask_schedd()
     update()
     with archive.reading() as connection:
-        known = list(_attempts(connection, archive.gateway, slurm, schedd))
-    views = Views(archive.gateway, slurm, schedd, known, mirrored_before | _mirrored(archive), settled_before)
+        known = [
+            row._replace(cluster=slurm.default_cluster) if row.cluster == LOCAL_CLUSTER else row
+            for row in _attempts(connection, archive.gateway, listings, schedd)
+        ]
+    mirrored = mirrored_before | _mirrored(archive)
+    views = Views(archive.gateway, slurm.default_cluster, listings, schedd, known, mirrored, settled_before)
     return [*compare(views), *silent, *_faulty_sources(archive)]
 
 
-def cancel_orphans(config: Config, findings: list[Finding]) -> None:
+def cancel_orphans(slurm: witnesses.Slurm, findings: list[Finding]) -> None:
     orphans = [finding for finding in findings if finding.kind is Kind.ORPHAN]
     for cluster in {orphan.cluster for orphan in orphans}:
         for slurm_ids in bulk.batches([orphan.slurm_id for orphan in orphans if orphan.cluster == cluster]):
-            witnesses.cancel(config, cluster, slurm_ids)
+            slurm.cancel(cluster, slurm_ids)
 
 
-def _ask_clusters(archive: Archive, config: Config) -> tuple[dict[str, list[witnesses.QueuedJob]], list[Finding]]:
+def _ask_clusters(
+    archive: Archive, slurm: witnesses.Slurm
+) -> tuple[dict[str, list[witnesses.QueuedJob]], list[Finding]]:
     """Another cluster's silence is a finding, if it should have jobs of ours."""
     in_use = {count.cluster for count in live_counts(archive, archive.gateway)}
-    others = (in_use | {total.cluster for total in totals(archive, archive.gateway)}) - {LOCAL_CLUSTER}
-    listings, silent = {LOCAL_CLUSTER: witnesses.ask_slurm(config, LOCAL_CLUSTER)}, []
+    others = (in_use | {total.cluster for total in totals(archive, archive.gateway)}) - {
+        LOCAL_CLUSTER,
+        slurm.default_cluster,
+    }
+    listings, silent = {slurm.default_cluster: slurm.jobs(slurm.default_cluster)}, []
     for number, cluster in enumerate(sorted(others, key=lambda name: (name not in in_use, name))):
         try:
             if number >= MAX_CLUSTERS or not re.fullmatch(CLUSTER_NAME, cluster):
                 raise witnesses.NoAnswer("It was not asked: the name is malformed, or one of too many")
-            listings[cluster] = witnesses.ask_slurm(config, cluster)
+            listings[cluster] = slurm.jobs(cluster)
         except witnesses.NoAnswer as error:
             silent += [Finding(Kind.SOURCE, "", cluster, "", "", str(error))] if cluster in in_use else []
     return listings, silent

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from blahp_py.archive.audit.witnesses import GridJob, QueuedJob, Schedd
 from blahp_py.archive.records import Attempt
-from blahp_py.archive.schema import LOCAL_CLUSTER
 from blahp_py.translate.placement import Tag
 
 SlurmKey = tuple[str, str, str]
@@ -35,6 +34,7 @@ class Finding(NamedTuple):
 @dataclass(frozen=True)
 class Views:
     gateway: str
+    default_cluster: str
     slurm: dict[str, list[QueuedJob]]
     """By cluster. One that did not answer is missing."""
     schedd: Schedd
@@ -54,7 +54,7 @@ class _Comparison:
     def __init__(self, views: Views) -> None:
         self._views = views
         self._in_slurm = {_key(job): job for jobs in views.slurm.values() for job in jobs}
-        self._holders = {_held_key(job): job for job in views.schedd.jobs if job.gahp_id}
+        self._holders = {self._held_key(job): job for job in views.schedd.jobs if job.gahp_id}
         self._awaited = {job.job_id for job in views.schedd.jobs if _is_active(job) and not job.gahp_id}
         self._by_tag = {(row.username, row.tag): row for row in views.attempts}
         self._own = [row for row in views.attempts if row.gateway == views.gateway]
@@ -99,7 +99,7 @@ class _Comparison:
             yield Finding(Kind.STATE, *_key(attempt), attempt.condor_id, detail)
 
     def _of_grid_job(self, job: GridJob) -> Iterator[Finding]:
-        key = _held_key(job) if job.gahp_id else (job.username, "", "")
+        key = self._held_key(job) if job.gahp_id else (job.username, "", "")
         if (job.job_id, job.status) not in self._views.mirrored:
             detail = f"The schedd has it {job.status}, but the archive's copy of the queue does not"
             yield Finding(Kind.MIRROR, *key, job.job_id, detail)
@@ -128,17 +128,16 @@ class _Comparison:
             return "does not know it"
         return f"has it {job.state}" if not job.is_live and self._is_settled(job.ended_at) else ""
 
+    def _held_key(self, job: GridJob) -> SlurmKey:
+        slurm_id, _, cluster = job.gahp_id.rpartition("/")[2].partition("@")
+        return job.username, cluster.lower() or self._views.default_cluster, slurm_id
+
     def _is_settled(self, moment: float) -> bool:
         return moment < self._views.settled_before
 
 
 def _key(job: QueuedJob | Attempt) -> SlurmKey:
     return job.username, job.cluster, job.slurm_id
-
-
-def _held_key(job: GridJob) -> SlurmKey:
-    slurm_id, _, cluster = job.gahp_id.rpartition("/")[2].partition("@")
-    return job.username, cluster.lower() or LOCAL_CLUSTER, slurm_id
 
 
 def _is_active(job: GridJob) -> bool:

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 from blahp_py.archive import ads
 from blahp_py.archive.copying.schedd import condor_environment
-from blahp_py.archive.schema import LOCAL_CLUSTER
 from blahp_py.config.loading import Config
 from blahp_py.errors import GatewayError
 from blahp_py.slurm.environment import slurm_environment
@@ -59,22 +58,34 @@ class Schedd:
     jobs: list[GridJob]
 
 
-def ask_slurm(config: Config, cluster: str) -> list[QueuedJob]:
-    separator = f"|{secrets.token_hex(4)}|"  # which no job's name can hold
-    layout = ",".join(f"{field}:{separator}" for field in _SQUEUE_FIELDS)
-    options = [*(_on(cluster) or ["--local"]), "--all", "--states=all", "--noheader", f"--Format={layout}"]
-    fields = _run_slurm(config, "squeue", options).split(separator)[:-1]
-    if len(fields) % len(_SQUEUE_FIELDS):
-        raise NoAnswer("squeue's list is cut short")
-    rows = (fields[start : start + len(_SQUEUE_FIELDS)] for start in range(0, len(fields), len(_SQUEUE_FIELDS)))
-    return [
-        QueuedJob(cluster, job_id.rpartition("\n")[2], user, name, state, *map(_time, times))
-        for job_id, user, name, state, *times in rows
-    ]
+class Slurm:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        if not (name := re.search(r"^ClusterName *= (\S+)", self._run("scontrol", "show", "config"), re.MULTILINE)):
+            raise NoAnswer("scontrol names no cluster")
+        self.default_cluster = name[1].lower()
 
+    def jobs(self, cluster: str) -> list[QueuedJob]:
+        separator, width = f"|{secrets.token_hex(4)}|", len(_SQUEUE_FIELDS)  # No job's name can hold the separator
+        layout = ",".join(f"{field}:{separator}" for field in _SQUEUE_FIELDS)
+        options = [*(self._on(cluster) or ["--local"]), "--all", "--states=all", "--noheader", f"--Format={layout}"]
+        fields = self._run("squeue", *options).split(separator)[:-1]
+        if len(fields) % width:
+            raise NoAnswer("squeue's list is cut short")
+        return [
+            QueuedJob(cluster, job_id.rpartition("\n")[2], user, name, state, *map(_time, times))
+            for job_id, user, name, state, *times in (fields[at : at + width] for at in range(0, len(fields), width))
+        ]
 
-def cancel(config: Config, cluster: str, slurm_ids: Iterable[str]) -> None:
-    _run_slurm(config, "scancel", [*_on(cluster), *slurm_ids])
+    def cancel(self, cluster: str, slurm_ids: Iterable[str]) -> None:
+        self._run("scancel", *self._on(cluster), *slurm_ids)
+
+    def _on(self, cluster: str) -> list[str]:
+        return [] if cluster == self.default_cluster else [f"--clusters={cluster}"]
+
+    def _run(self, program: str, *arguments: str) -> str:
+        environment = slurm_environment(self._config.environment) | {"SLURM_TIME_FORMAT": "%s"}
+        return _run([os.path.join(self._config.settings.slurm_binpath, program), *arguments], environment)
 
 
 def ask_schedd() -> Schedd:
@@ -95,17 +106,8 @@ def _grid_job(job_id: str, user: str, status: str, status_at: str, grid_id: str 
     return GridJob(job_id, user, ads.STATUSES.get(status, "unknown"), _time(status_at), gahp_id[0] if gahp_id else "")
 
 
-def _on(cluster: str) -> list[str]:
-    return [] if cluster == LOCAL_CLUSTER else [f"--clusters={cluster}"]
-
-
 def _time(text: str) -> int:
     return int(text) if text.isdecimal() else 0
-
-
-def _run_slurm(config: Config, program: str, arguments: list[str]) -> str:
-    environment = slurm_environment(config.environment) | {"SLURM_TIME_FORMAT": "%s"}
-    return _run([os.path.join(config.settings.slurm_binpath, program), *arguments], environment)
 
 
 def _run(command: list[str], environment: dict[str, str]) -> str:

@@ -18,7 +18,8 @@ T = TypeVar("T")
 
 MAX_CORES = 1_000_000
 MAX_SECONDS = 366 * schema.DAY
-LEDGER_COLUMNS = ["job_id" if name == "gahp_id" else name for name in Attempt._fields[2:]]
+_IN_LEDGER = {"gahp_id": "job_id", "cluster": "lower(coalesce(nullif(cluster, ''), cluster_name))"}
+LEDGER_COLUMNS = [_IN_LEDGER.get(name, name) for name in Attempt._fields[2:]]
 _STATES, _OUTCOMES = frozenset(map(str, State)), frozenset(map(str, End))
 
 
@@ -94,12 +95,14 @@ class LedgerRows:
 
     def store(self, connection: sa.Connection) -> None:
         if self._attempts:
-            self._store_attempts(connection)
-            self._store_details(connection)
+            ended = self._store_attempts(connection)
+            ids = {tag: row.id for tag, row in self._known(connection, [*self._attempts], schema.attempts.c.id).items()}
+            self._store_details(connection, ids)
+            roll_up(connection, {ids[attempt.tag]: attempt for attempt in ended})
         self._store_calls(connection)
 
-    def _store_attempts(self, connection: sa.Connection) -> None:
-        """An outcome is final, so each attempt is rolled up once, however often it is copied."""
+    def _store_attempts(self, connection: sa.Connection) -> list[Attempt]:
+        """Returns those that have newly ended. An outcome is final, so each is rolled up only once."""
         offered = [attempt for attempt, _ in self._attempts.values()]
         # A GAHP that has lost its ledger knows a job by its id alone, until Slurm tells it the tag.
         stand_ins = {row.gahp_id for row in offered} - self._attempts.keys()
@@ -109,7 +112,7 @@ class LedgerRows:
         changed = [row for row in offered if row.tag not in known or not known[row.tag].outcome]
         changed = [_with_what_is_known(row, known[row.tag]) if row.tag in known else row for row in changed]
         bulk.upsert(connection, schema.attempts, changed)
-        roll_up(connection, [row for row in changed if row.outcome])
+        return [row for row in changed if row.outcome]
 
     def _known(self, connection: sa.Connection, tags: list[str], *columns: Any) -> dict[str, Any]:
         a = schema.attempts.c
@@ -118,8 +121,7 @@ class LedgerRows:
         rows = connection.execute(selected.where(a.tag.in_(tags)))
         return {row.tag: row for row in rows if (row.gateway, row.username) == self._owner}
 
-    def _store_details(self, connection: sa.Connection) -> None:
-        ids = {tag: row.id for tag, row in self._known(connection, [*self._attempts], schema.attempts.c.id).items()}
+    def _store_details(self, connection: sa.Connection, ids: dict[str, int]) -> None:
         bulk.insert_new(connection, schema.events, [(ids[tag], *rest) for tag, *rest in self._events if tag in ids])
         scripts = [(ids[tag], script) for tag, (_, script) in self._attempts.items() if script]
         bulk.insert_new(connection, schema.scripts, scripts)
@@ -144,7 +146,9 @@ def _with_what_is_known(attempt: Attempt, known: Any) -> Attempt:
     if attempt.condor_id or not known.condor_id:
         return attempt
     kept = {name: getattr(known, name) for name, value in attempt._asdict().items() if value in ("", None)}
-    return attempt._replace(**{**kept, "created_at": known.created_at, "slurm_reason": attempt.slurm_reason})
+    return attempt._replace(
+        **{**kept, "cluster": known.cluster, "created_at": known.created_at, "slurm_reason": attempt.slurm_reason}
+    )
 
 
 def _event(row: list[Any]) -> tuple[str, float, str, str]:

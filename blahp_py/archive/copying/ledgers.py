@@ -31,6 +31,7 @@ class LedgerSource:
     username: str
     uid: int
     gid: int
+    seconds: int = READ_SECONDS
 
     @property
     def name(self) -> str:
@@ -44,7 +45,7 @@ class LedgerSource:
             printed = self._ask_reader(position)
             return self._page(printed, position, stamp, scope) if printed else None
         except subprocess.TimeoutExpired:
-            fault = f"{self.path} was not read within {READ_SECONDS} s"
+            fault = f"{self.path} was not read within {self.seconds} s"
             return Page({**position, "paused_until": time.time() + PAUSE_WHEN_SLOW}, fault=fault)
         except (ValueError, TypeError, LookupError, RecursionError) as error:
             raise SourceFault(f"{self.path} cannot be read: {one_line(str(error))}") from None
@@ -68,7 +69,7 @@ class LedgerSource:
         return [number for file in found for number in (file.st_ino, file.st_size, file.st_mtime_ns)]
 
     def _ask_reader(self, position: Position) -> Any:
-        request = {"uri": self.path.as_uri(), "uid": self.uid, "gid": self.gid, "seconds": 2 * READ_SECONDS}
+        request = {"uri": self.path.as_uri(), "uid": self.uid, "gid": self.gid, "seconds": self.seconds + 1}
         request |= {"identity": position.get("identity"), "cursor": position.get("cursor"), "columns": LEDGER_COLUMNS}
         command = [sys.executable, "-I", "-S", ledger_reader.__file__, json.dumps(request)]
         # Of our environment, which can hold the archive's password, only what Python may need to start.
@@ -76,7 +77,7 @@ class LedgerSource:
         with memory_file() as printed:
             done = subprocess.run(
                 command, stdin=subprocess.DEVNULL, stdout=printed, stderr=printed,
-                env=environment, cwd="/", timeout=READ_SECONDS, start_new_session=True,
+                env=environment, cwd="/", timeout=self.seconds, start_new_session=True,
             )  # fmt: skip
             printed.seek(0)
             if done.returncode:

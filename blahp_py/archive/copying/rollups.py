@@ -1,6 +1,9 @@
 """Adds attempts that have just ended to the sums that reports, metrics and plots read."""
 
+import re
+from collections import defaultdict
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
@@ -8,34 +11,71 @@ from blahp_py.archive import bulk, schema
 from blahp_py.archive.records import Attempt
 from blahp_py.ledger.records import End
 
-
-def roll_up(connection: sa.Connection, ended: list[Attempt]) -> None:
-    bulk.add(connection, schema.daily_totals, map(_daily_row, ended))
-    bulk.add(connection, schema.totals, ((a.gateway, a.vo, a.cluster, a.outcome, *_sums(a)) for a in ended))
-    bulk.add(connection, schema.activity, (row for attempt in ended for row in _activity_rows(attempt)))
+_RUN_SECONDS = re.compile(r"after ([0-9]{1,9}) s")
 
 
-def _sums(attempt: Attempt) -> tuple[int, int, float]:
-    succeeded = attempt.outcome == End.EXITED and attempt.exit_code == 0
-    return 1, int(succeeded), _cores(attempt) * (attempt.wall_seconds or 0)
+class _Run(NamedTuple):
+    """An attempt has several if it was preempted and requeued. Only the last counts as the attempt."""
+
+    attempt: Attempt
+    outcome: str | None
+    ended_at: float
+    seconds: float
+    is_last: bool
+
+    @property
+    def cores(self) -> int:
+        return self.attempt.cores or self.attempt.requested_cores or 1
 
 
-def _daily_row(attempt: Attempt) -> bulk.Row:
+def roll_up(connection: sa.Connection, ended: dict[int, Attempt]) -> None:
+    """The attempts are by id, and their events are stored."""
+    preemptions = _preemptions(connection, [key for key, attempt in ended.items() if attempt.restarts])
+    runs = [run for key, attempt in ended.items() for run in _runs(attempt, preemptions.get(key, []))]
+    bulk.add(connection, schema.daily_totals, map(_daily_row, runs))
+    bulk.add(connection, schema.totals, map(_total_row, runs))
+    bulk.add(connection, schema.activity, (row for run in runs for row in _activity_rows(run)))
+
+
+def _preemptions(connection: sa.Connection, attempt_ids: list[int]) -> dict[int, list[tuple[float, int]]]:
+    e, found = schema.events.c, defaultdict(list)
+    for batch in bulk.batches(attempt_ids):
+        query = sa.select(e.attempt_id, e.at, e.detail).where(e.attempt_id.in_(batch), e.kind == "preempted")
+        for key, at, detail in connection.execute(query.order_by(e.attempt_id, e.at)):
+            if seconds := _RUN_SECONDS.match(detail):
+                found[key].append((at, int(seconds[1])))
+    return found
+
+
+def _runs(attempt: Attempt, preemptions: list[tuple[float, int]]) -> Iterator[_Run]:
+    left = attempt.wall_seconds or 0
+    for at, seconds in preemptions[: attempt.restarts]:
+        yield _Run(attempt, str(End.PREEMPTED), at, min(seconds, left), is_last=False)
+        left = max(left - seconds, 0)
+    yield _Run(attempt, attempt.outcome, attempt.ended_at or 0, left, is_last=True)
+
+
+def _sums(run: _Run) -> tuple[int, int, float]:
+    succeeded = run.outcome == End.EXITED and run.attempt.exit_code == 0
+    return int(run.is_last), int(succeeded), run.cores * run.seconds
+
+
+def _total_row(run: _Run) -> bulk.Row:
+    return run.attempt.gateway, run.attempt.vo, run.attempt.cluster, run.outcome, *_sums(run)
+
+
+def _daily_row(run: _Run) -> bulk.Row:
+    attempt = run.attempt
     # The start of a requeued attempt is that of its last run, and of blahpd's jobs the submission was not seen.
     has_waited = bool(attempt.started_at) and not attempt.restarts and attempt.tag != attempt.gahp_id
     wait = max((attempt.started_at or 0) - attempt.created_at, 0) if has_waited else 0
-    key = (attempt.gateway, attempt.username, attempt.vo, attempt.cluster, attempt.outcome)
-    return int((attempt.ended_at or 0) // schema.DAY), *key, *_sums(attempt), int(has_waited), wait
+    key = (attempt.gateway, attempt.username, attempt.vo, attempt.cluster, run.outcome)
+    return int(run.ended_at // schema.DAY), *key, *_sums(run), int(has_waited), wait
 
 
-def _activity_rows(attempt: Attempt) -> Iterator[bulk.Row]:
+def _activity_rows(run: _Run) -> Iterator[bulk.Row]:
     """A run takes its cores in one minute and gives them back in another: two rows, however long it was."""
-    end, cores = attempt.ended_at or 0, _cores(attempt)
-    start = max(end - (attempt.wall_seconds or 0), 0)
-    for at, change, preempted in (start, cores, False), (end, -cores, attempt.outcome == End.PREEMPTED):
+    start = max(run.ended_at - run.seconds, 0)
+    for at, change, preempted in (start, run.cores, False), (run.ended_at, -run.cores, run.outcome == End.PREEMPTED):
         minute, seconds = divmod(at, schema.MINUTE)
-        yield int(minute), attempt.gateway, change, change * seconds, int(preempted)
-
-
-def _cores(attempt: Attempt) -> int:
-    return attempt.cores or attempt.requested_cores or 1
+        yield int(minute), run.attempt.gateway, change, change * seconds, int(preempted)

@@ -8,15 +8,16 @@ from blahp_py.archive.records import Attempt
 
 OLD, NEW = 100, 5000
 TAG, GAHP_ID = "2.0_bp1_0123456789abcdef_abcdef", "slurm/20260101/7"
-IN_SLURM = QueuedJob("local", "7", "pilot", TAG, "RUNNING", OLD, OLD, 0)
+IN_SLURM = QueuedJob("alpha", "7", "pilot", TAG, "RUNNING", OLD, OLD, 0)
 IN_SCHEDD = GridJob("2.0", "pilot", "running", OLD, GAHP_ID)
 IN_ARCHIVE = Attempt._make([None] * len(Attempt._fields))._replace(
-    gateway="ce1", username="pilot", tag=TAG, gahp_id=GAHP_ID, slurm_id="7", condor_id="2.0", cluster="local",
+    gateway="ce1", username="pilot", tag=TAG, gahp_id=GAHP_ID, slurm_id="7", condor_id="2.0", cluster="alpha",
     state="running", created_at=OLD, job_directory="home_bl_ce_9619_ce_2.0_99",
 )  # fmt: skip
 ENDED = {"state": "ended", "outcome": "exited", "ended_at": OLD}
 CASES = {
     "all agree": ({}, {}, {}, []),
+    "its id names the default cluster": ({}, {"gahp_id": f"{GAHP_ID}@Alpha"}, {}, []),
     "the schedd has lost it": ({}, None, {}, ["orphan"]),
     "it is held with no id": ({}, {"status": "held", "gahp_id": ""}, {}, ["orphan"]),
     "another user's ad names it": ({}, {"username": "thief"}, {}, ["lost", "orphan"]),
@@ -47,5 +48,5 @@ def test_findings(case):
         for row, change in zip((IN_SLURM, IN_SCHEDD, IN_ARCHIVE), changes, strict=True)
     )
     mirrored = {("2.0", job.status) for job in schedd}
-    views = Views("ce1", {"local": slurm}, Schedd("home_bl_ce_9619_ce_", schedd), attempts, mirrored, 1000)
+    views = Views("ce1", "alpha", {"alpha": slurm}, Schedd("home_bl_ce_9619_ce_", schedd), attempts, mirrored, 1000)
     assert [finding.kind for finding in compare(views)] == expected

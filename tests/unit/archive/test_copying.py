@@ -1,6 +1,7 @@
 """Copying is complete and happens once, whatever befalls the sources or the copier."""
 
 import contextlib
+import dataclasses
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -149,9 +150,9 @@ def test_a_repaired_ledger_is_no_longer_at_fault(gateway, archive):
 def test_a_ledger_that_hangs_is_left_alone_for_a_while(gateway, archive, monkeypatch):
     ledger = gateway.ledger()
     ledger.run(1)
-    with monkeypatch.context() as patch:
-        patch.setattr(ledgers, "READ_SECONDS", 0)
-        assert "not read within" in gateway.sync().faults["ledger of pilot"]
+    gateway.sources = [dataclasses.replace(ledger.source, seconds=0)]
+    assert "not read within" in gateway.sync().faults["ledger of pilot"]
+    gateway.sources = [ledger.source]
     assert (len(gateway.sync().faults), ended(archive)) == (1, 0)
     later = time.time() + ledgers.PAUSE_WHEN_SLOW + 1
     monkeypatch.setattr(time, "time", lambda: later)

@@ -172,6 +172,19 @@ def test_report(run):
     assert "\n'=1+1,8.0,0,60.0,1," in run("report", "--by", "vo", "--csv")
 
 
+def test_a_requeued_attempt_s_preempted_run_is_lost(gateway, archive):
+    ledger = gateway.ledger()
+    attempt = ledger.start(ledger.submit(1))
+    ledger.save(attempt, T0 + 960, "preempted", "after 900 s on n1")
+    gateway.sync()
+    attempt.restarts = 1
+    ledger.end(attempt, seconds=3600)
+    gateway.sync()
+    (row,) = reports.report(archive, [], datetime.fromtimestamp(T0, UTC).date())
+    assert (row.attempts, row.succeeded, row.core_hours_gained, row.core_hours_lost) == (1, 1, 1.5, 0.5)
+    assert sum(point.preemptions for point in reports.time_series(archive, T0, 60)) == 1
+
+
 @pytest.mark.parametrize("step_minutes", [1, 47])
 def test_the_time_series_equals_a_plain_sum(gateway, archive, step_minutes, monkeypatch):
     ledger, dice, runs, now = gateway.ledger(), random.Random(1), [], int(time.time())
