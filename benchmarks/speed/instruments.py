@@ -9,12 +9,11 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
-from tests.support import ads, site
+from tests.support import ads, site, transports
 from tests.support.gridmanager import Gahp, ad_text
 
 GAHPS = {"ours": site.GAHP, "blahpd": site.STOCK_GAHP}
 LEDGERS = Path("/var/lib/blahp-py")
-CONFIG = Path("/etc/blahp-py/config.d/bench.toml")
 
 
 class Bench:
@@ -90,9 +89,9 @@ def bare_sbatch(count, user="pilot"):
 
 @contextlib.contextmanager
 def transport(name):
-    site.write(CONFIG, f'slurm_transport = "{name}"\n')
+    transports.choose(name)
     yield
-    CONFIG.unlink()
+    transports.CONFIG.unlink()
 
 
 def forget(user="pilot"):

@@ -1,6 +1,5 @@
 """The rounds. `python -m benchmarks.speed.rounds NAME REPEATS SCALE` plays one inside a site and prints JSON."""
 
-import importlib.util
 import json
 import os
 import re
@@ -13,6 +12,7 @@ from benchmarks.speed import instruments
 from benchmarks.speed.instruments import Bench, TimedGahp
 from tests.support import ads, condor, site, slurm
 from tests.support.gridmanager import COMPLETED, IDLE, Gahp
+from tests.support.transports import has_pyslurm
 
 LIBRARIES = "asyncio, sqlite3, tomllib, classad2, jinja2"
 BURST, BURST_SECONDS, SWEEP_SECONDS = 1000, 10, 30
@@ -62,17 +62,19 @@ def _burst(bench, gahp):
 
 def transports(bench):
     names = ["commands", "slurmrestd"]
-    if importlib.util.find_spec("pyslurm"):
+    if has_pyslurm():
         names.append("pyslurm")
     else:
         bench.notes.append("PySlurm was not installed.")
     for _ in bench.repeats:
         bare = instruments.bare_sbatch(bench.size(BURST))[1]
         for name in names:
-            instruments.empty_queue()
             with instruments.transport(name), Gahp() as gahp:
+                instruments.submit_all(gahp, instruments.parked_jobs(bench.size(50)))
+                site.run("scancel", "--ctld", "--user=pilot")
                 bench.record(f"submits a second through {name}", "ours", _burst(bench, gahp)[1])
                 bench.record(f"submits a second through {name}", "bare sbatch", bare)
+            instruments.empty_queue()
 
 
 def chain(bench):
@@ -120,7 +122,7 @@ def queue(bench):
 
 
 def _fill(count):
-    with Gahp() as gahp:
+    with instruments.transport("slurmrestd"), Gahp() as gahp:
         jobs, _ = instruments.submit_all(gahp, instruments.parked_jobs(count))
         # As a gridmanager would. A job whose id is never named is a suspected orphan to the next GAHP.
         instruments.ask_statuses(gahp, jobs)

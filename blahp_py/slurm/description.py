@@ -15,6 +15,9 @@ from typing import Any
 from blahp_py.slurm.interface import BatchJob
 from blahp_py.text import excerpt
 
+UNSET, UNSET_16 = 0xFFFFFFFE, 0xFFFE
+"""Slurm's NO_VAL and NO_VAL16."""
+
 _VALUE = r"""(?:"([^"'\\]+)"|'([^"'\\]+)'|([^\s"'\\#-][^\s"'\\#]*))"""
 _OPTION = re.compile(rf"[ \t]+(?:--(exclusive|requeue|no-requeue)|(?:--([a-z-]+)[= ]|-([A-Za-z]) ?){_VALUE})(?!\S)")
 _LINE_END = re.compile(r"[ \t]*(#.*)?")

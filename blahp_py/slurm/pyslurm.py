@@ -12,15 +12,13 @@ from blahp_py.config.loading import Config
 from blahp_py.memory_file import memory_file, text_of
 from blahp_py.slurm.channels import Channel, has_hung_up, library_failure, seconds_until
 from blahp_py.slurm.commands import execute
-from blahp_py.slurm.description import Description
+from blahp_py.slurm.description import UNSET, UNSET_16, Description
 from blahp_py.slurm.environment import slurm_environment
 from blahp_py.slurm.interface import AnswerLost, Busy, Refused
 from blahp_py.text import one_line
 
 # Read now, so that a GAHP whose package is upgraded under it still starts its own release.
 _CHILD = Path(__file__).with_name("pyslurm_child.py").read_text()
-# Slurm's NO_VAL and NO_VAL16. In place of None, PySlurm would ask for one node, one task and one CPU.
-_UNSET, _UNSET_16 = 0xFFFFFFFE, 0xFFFE
 _ADVICE = "The site's admin must install the PySlurm that matches Slurm, or change slurm_transport"
 
 
@@ -74,7 +72,7 @@ class _Child:
         self._printed = memory_file()
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-Pc", _CHILD, slurm_release],
+                [sys.executable, "-Xutf8", "-Pc", _CHILD, slurm_release],
                 stdin=theirs.fileno(), stdout=self._printed, stderr=self._printed,
                 env=slurm_environment(config.environment), cwd="/",
             )  # fmt: skip
@@ -121,13 +119,14 @@ def _arguments(job: Description) -> dict[str, Any]:
         "standard_output": job.output,
         "time_limit": job.minutes,
         "time_limit_min": job.min_minutes,
-        "nodes": job.nodes or _UNSET,
-        "ntasks": job.tasks or _UNSET,
-        "cpus_per_task": job.cpus_per_task or _UNSET_16,
+        # For None, PySlurm would ask for one node, one task and one CPU.
+        "nodes": job.nodes or UNSET,
+        "ntasks": job.tasks or UNSET,
+        "cpus_per_task": job.cpus_per_task or UNSET_16,
         "min_cpus_per_node": job.cpus,  # Despite its name, PySlurm takes it for the whole job.
         "memory_per_node": job.memory_mb,
         "memory_per_cpu": job.memory_per_cpu_mb,
         "resource_sharing": "exclusive" if job.exclusive else None,
         "is_requeueable": job.requeue,
-        "signal": "B:TERM@0" if job.warns_at_once else None,
+        "signal": "B:SIGTERM@0" if job.warns_at_once else None,
     }

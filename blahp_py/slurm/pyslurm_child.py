@@ -31,6 +31,15 @@ def major_release(version: str) -> list[int]:
     return [int(number) for number in re.findall("[0-9]+", version)[:2]]
 
 
+def submit(pyslurm: Any, script: str, **arguments: Any) -> str:
+    # None or an empty list would turn on every kind of profiling. An empty iterator leaves it to the site.
+    arguments["profile_types"] = iter(())
+    # PySlurm first tries a script's text as a path, and fails if it is too long for one.
+    with open(os.memfd_create("script"), "w") as file:
+        print(script, end="", file=file, flush=True)
+        return str(pyslurm.JobSubmitDescription(script=f"/proc/self/fd/{file.fileno()}", **arguments).submit())
+
+
 def answers(slurm_release: str, requests: Iterator[bytes]) -> Iterator[dict[str, str]]:
     try:
         pyslurm = load(slurm_release)
@@ -41,8 +50,8 @@ def answers(slurm_release: str, requests: Iterator[bytes]) -> Iterator[dict[str,
     yield {}
     for line in requests:
         try:
-            yield {"id": str(pyslurm.JobSubmitDescription(**json.loads(line)).submit())}
-        except (pyslurm.RPCError, ValueError) as error:
+            yield {"id": submit(pyslurm, **json.loads(line))}
+        except Exception as error:
             yield {"error": str(error)}
 
 

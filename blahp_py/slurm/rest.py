@@ -16,7 +16,7 @@ from blahp_py.slurm.channels import (
     seconds_until,
 )
 from blahp_py.slurm.commands import execute
-from blahp_py.slurm.description import Description
+from blahp_py.slurm.description import UNSET_16, Description
 from blahp_py.slurm.interface import AnswerLost, Busy, Refused, SlurmError
 from blahp_py.slurm.own_restd import OwnRestd, connect_unix
 from blahp_py.text import one_line
@@ -204,6 +204,7 @@ def _request(job: Description) -> dict[str, Any]:
         "memory_per_cpu": _set(job.memory_per_cpu_mb),
         "shared": ["none"] if job.exclusive else None,
         "requeue": job.requeue,
+        "oom_kill_step": UNSET_16,  # Left out, it would be "no", whatever the site's default.
         "flags": [flag for flag, is_set in exact.items() if is_set],
     }
     if job.warns_at_once:
