@@ -6,13 +6,14 @@ import os
 import selectors
 import signal
 import sys
+from collections import deque
 from typing import NoReturn
 
 from blahp_py.errors import GatewayError
 from blahp_py.gateway.gateway import Gateway
 from blahp_py.gateway.journal import start_logging
 from blahp_py.protocol.dispatch import carry_out
-from blahp_py.protocol.session import Request, Session
+from blahp_py.protocol.session import Reply, Request, Session
 from blahp_py.protocol.wire import Line, LineReader
 from blahp_py.workers import spawn, wait_up_to
 
@@ -28,51 +29,48 @@ FINISH_SECONDS = 2
 class Shell:
     def __init__(self, output: int) -> None:
         self._output = output
+        self._loop = asyncio.get_running_loop()
+        self._reader = LineReader()
+        self._unanswered: deque[Line] = deque()
         self._session = Session()
         self._gateway = Gateway()
         self._requests: set[asyncio.Task[None]] = set()
-        self._readable = asyncio.Event()
-        self._is_over = False
-        self._held_back: bytearray | None = None
+        self._over = asyncio.Event()
+        self._held_back: bytes | None = None
 
     async def run(self) -> None:
-        loop = asyncio.get_running_loop()
         for number in signal.SIGTERM, signal.SIGINT, signal.SIGHUP:
-            loop.add_signal_handler(number, self._end)
+            self._loop.add_signal_handler(number, self._end)
         self._write(self._session.banner())
-        reader = LineReader()
-        while chunk := await self._read():
-            for line in reader.feed(chunk):
-                if not self._is_over:
-                    await self._answer(line)
-        self._end()
+        self._loop.add_reader(STDIN, self._read)
+        await self._over.wait()
         await wait_up_to(FINISH_SECONDS, *self._requests)
         await self._gateway.stop()
 
     def _end(self) -> None:
-        self._is_over = True
-        self._readable.set()
+        self._over.set()
+        self._loop.remove_reader(STDIN)
         self._gateway.note_departure()
 
-    async def _read(self) -> bytes:
-        loop = asyncio.get_running_loop()
-        if not self._is_over:
-            self._readable.clear()
-            loop.add_reader(STDIN, self._readable.set)
-            await self._readable.wait()
-            loop.remove_reader(STDIN)
+    def _read(self) -> None:
         try:
-            return b"" if self._is_over else os.read(STDIN, 1 << 16)
+            chunk = os.read(STDIN, 1 << 16)
         except OSError:
-            return b""
+            chunk = b""
+        if not chunk:
+            self._end()
+        self._unanswered += self._reader.feed(chunk)
+        self._answer_lines()
 
-    async def _answer(self, line: Line) -> None:
-        reply = self._session.receive(line)
-        if reply.submitted:
-            # Results that arrive meanwhile must not be announced ahead of this reply.
-            self._held_back = bytearray()
-            await spawn(self._gateway.note_delivery(reply.submitted))  # a failure there is only logged
-            reply.output, self._held_back = reply.output + self._held_back, None
+    def _answer_lines(self) -> None:
+        while self._unanswered and self._held_back is None and not self._over.is_set():
+            reply = self._session.receive(self._unanswered.popleft())
+            if reply.submitted:
+                self._hold_back(reply)
+            else:
+                self._send(reply)
+
+    def _send(self, reply: Reply) -> None:
         self._write(reply.output)
         if reply.request:
             task = spawn(self._carry_out(reply.request))
@@ -80,6 +78,19 @@ class Shell:
             task.add_done_callback(self._requests.discard)
         if reply.quit:
             self._end()
+
+    def _hold_back(self, reply: Reply) -> None:
+        """The ledger learns of a delivery before the gridmanager has the ids. Nothing may overtake the reply."""
+        self._held_back = reply.output
+        self._loop.remove_reader(STDIN)
+        spawn(self._gateway.note_delivery(reply.submitted)).add_done_callback(self._release)
+
+    def _release(self, _noted: object) -> None:
+        output, self._held_back = self._held_back or b"", None
+        self._write(output)
+        if not self._over.is_set():
+            self._loop.add_reader(STDIN, self._read)
+        self._answer_lines()
 
     async def _carry_out(self, request: Request) -> None:
         try:
@@ -97,7 +108,7 @@ class Shell:
             self._held_back += data
             return
         try:
-            while data and not self._is_over:
+            while data and not self._over.is_set():
                 data = data[os.write(self._output, data) :]
         except OSError:
             self._end()

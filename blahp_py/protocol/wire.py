@@ -10,7 +10,6 @@ MAX_WORDS = 16
 
 _UP_TO_LINE_END = re.compile(rb"(?:[^\\\n]++|\\.)*+", re.DOTALL)
 _WORD = re.compile(rb"(?:[^\\ \r]++|\\.)++", re.DOTALL)
-_ESCAPES = str.maketrans({char: "\\" + char for char in " \\\r\n"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +59,11 @@ def _unescaped(word: bytes) -> str:
     return b"\\".join(parts).decode(errors="surrogateescape")
 
 
-def encode_line(words: Iterable[str]) -> bytes:
+def _escaped(word: str) -> str:
     """An empty word would change the number of fields, so it is sent as NULL."""
-    line = " ".join(word.translate(_ESCAPES) or "NULL" for word in words)
+    return word.replace("\\", "\\\\").replace(" ", "\\ ").replace("\r", "\\\r").replace("\n", "\\\n") or "NULL"
+
+
+def encode_line(words: Iterable[str]) -> bytes:
+    line = " ".join(map(_escaped, words))
     return line.encode(errors="backslashreplace").replace(b"\0", b"?") + b"\r\n"

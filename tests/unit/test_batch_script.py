@@ -127,6 +127,11 @@ def test_inputs_are_copied_and_only_new_or_changed_files_come_back(job):
     assert not os.path.exists(run.translation.run_folder)
 
 
+def test_all_of_iwd_can_be_input(job):
+    run = job("cat a tree/b; ls -d .blahp-*; true", {"a": "1", "tree/b": "2"}, TransferInput="./")
+    assert (run.run(), run.read()) == (0, "12")
+
+
 def test_listed_outputs_come_back_under_their_remaps(job):
     remaps = "a = there/x\\;y ; b = there/"
     payload = "mkdir sub whole flat; touch a b sub/c whole/d flat/e unlisted"
