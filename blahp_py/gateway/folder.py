@@ -39,9 +39,15 @@ def placement_of(attempt: Attempt) -> Placement:
 
 
 def create(placement: Placement) -> None:
-    with contextlib.suppress(FileExistsError):
-        os.mkdir(os.path.dirname(placement.folder), 0o700)
-    os.mkdir(placement.folder, 0o700)
+    while True:
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(os.path.dirname(placement.folder), 0o700)
+        try:
+            return os.mkdir(placement.folder, 0o700)
+        except FileNotFoundError:
+            # The removal of the job's last attempt can take the parent away in between.
+            if os.path.lexists(os.path.dirname(placement.folder)):
+                raise
 
 
 def attempts_in(workdir: str, condor_id: str, key: str) -> list[Tag]:

@@ -84,7 +84,7 @@ class Gateway:
         attempt = await self._named(job_id)
         if attempt.outcome or await self._tracker.refresh(attempt):
             await self._settler.settle(attempt)
-            await self._settler.close(attempt)
+            self._settler.close_later(attempt)
         if attempt.outcome:
             return await self._final_ad(attempt, attempt.outcome)
         if attempt.state is State.RUNNING and attempt.reported_running_at is None and not attempt.is_foreign:

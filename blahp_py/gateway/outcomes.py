@@ -90,7 +90,8 @@ def _stopped(job: SlurmJob | None, evidence: Evidence) -> Verdict | None:
     # Where Slurm enforces memory by polling and not by cgroups, the job's state says only that it was killed.
     if evidence.state_in_log and (job is None or job.state in ("FAILED", "CANCELLED")):
         return _BY_STATE[evidence.state_in_log]
-    if job and job.was_preempted:
+    # The jobs of a failed node get a preemption time too, if an owner's job takes the node while they complete.
+    if job and job.was_preempted and job.state != "NODE_FAIL":
         return _BY_STATE["PREEMPTED"]
     if job and job.state in _BY_STATE:
         return _BY_STATE[job.state]

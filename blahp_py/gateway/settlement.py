@@ -29,6 +29,8 @@ ACCOUNTING_LAG = 10
 ACCOUNTING_OUTAGE_WAIT = 60
 CPU_TIME_PATIENCE = 2
 UNASKED_SECONDS = 86400
+SAVING_SECONDS = 30
+"""A gridmanager that dies before it has saved an end asks for it again."""
 
 
 @dataclass(slots=True)
@@ -63,6 +65,10 @@ class Settler:
             return
         if attempt.cancel_at or attempt.slurm_id is None or time.time() > outcome.ended_at + UNASKED_SECONDS:
             await self.close(attempt)
+
+    def close_later(self, attempt: Attempt) -> None:
+        if attempt.outcome:
+            asyncio.get_running_loop().call_later(SAVING_SECONDS, lambda: spawn(self.close(attempt)))
 
     async def close(self, attempt: Attempt) -> None:
         """Removes an ended attempt's folder. Until HTCondor asks, it is a second copy of the outcome."""

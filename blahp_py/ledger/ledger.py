@@ -104,7 +104,8 @@ class Ledger:
         if batch is None:
             return True
         self._is_awaited.set()
-        return not self._writes_fail and await wait_up_to(seconds, batch.written) and batch.written.result()
+        written = batch.written  # A failed write gives the next batch a new one.
+        return not self._writes_fail and await wait_up_to(seconds, written) and written.result()
 
     async def check(self) -> None:
         """Has a deleted or overwritten file noticed now, while memory can still make up for it."""
