@@ -38,6 +38,7 @@ class ExitRecord:
     """Each with its kind: launch, input or output."""
     user_cpu: float = 0
     system_cpu: float = 0
+    runs: int = 0
     earlier_seconds: int = 0
     """The length of the runs before this one."""
 
@@ -53,7 +54,7 @@ def parse_exit_record(text: str) -> ExitRecord:
     for line in text.split("\n")[:-1]:
         key, _, value = line.partition("=")
         if key == "version":
-            record = ExitRecord(earlier_seconds=record.earlier_seconds + record.seconds)
+            record = ExitRecord(runs=record.runs + 1, earlier_seconds=record.earlier_seconds + record.seconds)
         elif times := _TIMES.fullmatch(line):
             record.user_cpu += _seconds(*times.groups()[:3])
             record.system_cpu += _seconds(*times.groups()[3:])

@@ -39,14 +39,14 @@ def placement_of(attempt: Attempt) -> Placement:
 
 
 def create(placement: Placement) -> None:
-    while True:
+    for is_last_try in False, False, True:
         with contextlib.suppress(FileExistsError):
             os.mkdir(os.path.dirname(placement.folder), 0o700)
         try:
             return os.mkdir(placement.folder, 0o700)
         except FileNotFoundError:
             # The removal of the job's last attempt can take the parent away in between.
-            if os.path.lexists(os.path.dirname(placement.folder)):
+            if is_last_try:
                 raise
 
 

@@ -52,8 +52,10 @@ class Gateway:
         """The gridmanager has gone, so no new job may reach Slurm."""
         self._submitter.gridmanager_has_left = True
 
-    async def stop(self) -> None:
-        await wait_up_to(STOP_SECONDS, spawn(self._janitor.finish()))
+    async def stop(self, was_asked_to: bool) -> None:
+        """A gridmanager that asks has saved what it was told. One that just closed the pipe may have been killed."""
+        closing = [spawn(self._settler.close_told())] if was_asked_to else []
+        await wait_up_to(STOP_SECONDS, spawn(self._janitor.finish()), *closing)
         await self._registry.ledger.flush(1)
 
     async def ping(self, batch_system: str) -> None:
@@ -84,7 +86,7 @@ class Gateway:
         attempt = await self._named(job_id)
         if attempt.outcome or await self._tracker.refresh(attempt):
             await self._settler.settle(attempt)
-            self._settler.close_later(attempt)
+            await self._settler.close_when_told(attempt)
         if attempt.outcome:
             return await self._final_ad(attempt, attempt.outcome)
         if attempt.state is State.RUNNING and attempt.reported_running_at is None and not attempt.is_foreign:

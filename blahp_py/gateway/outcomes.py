@@ -54,7 +54,7 @@ _STOPPED_BY_SLURM = (End.PREEMPTED, End.TIME_LIMIT, End.OUT_OF_MEMORY, End.NODE_
 
 def decide(attempt: Attempt, job: SlurmJob | None, evidence: Evidence, now: float) -> Outcome:
     """`job` has ended, or is None where neither the controller nor accounting remembers its end."""
-    record = evidence.record
+    record, job = evidence.record, _without_stale_preemption(job, evidence)
     verdict = (
         _cancelled_by_us(attempt, job, evidence)
         or _stopped(job, evidence)
@@ -73,6 +73,19 @@ def decide(attempt: Attempt, job: SlurmJob | None, evidence: Evidence, now: floa
         user_cpu=max(record.user_cpu, job.user_cpu if job else 0),
         system_cpu=max(record.system_cpu, job.system_cpu if job else 0),
     )
+
+
+def needs_exit_record(outcome: Outcome) -> bool:
+    """Whether Slurm, which sees only the batch script's exit code, would make something else of this end."""
+    return outcome.end is End.SIGNALLED or outcome.exit_code in _BY_SCRIPT_EXIT
+
+
+def _without_stale_preemption(job: SlurmJob | None, evidence: Evidence) -> SlurmJob | None:
+    """Slurm 24.11 ends every later run of a job that was preempted and then requeued by hand as PREEMPTED too."""
+    is_undisturbed_rerun = evidence.record.runs > 1 and evidence.is_complete and not evidence.record.stop_signal
+    if job and job.state == "PREEMPTED" and is_undisturbed_rerun:
+        return job._replace(state="COMPLETED", was_preempted=False)
+    return job
 
 
 def _cancelled_by_us(attempt: Attempt, job: SlurmJob | None, evidence: Evidence) -> Verdict | None:

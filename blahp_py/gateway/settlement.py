@@ -55,6 +55,7 @@ class Settler:
         self._registry = services.registry
         self._history = History(services.slurm)
         self._files = Errands("settle", 500)
+        self._told: set[Attempt] = set()
         self._under_way: dict[object, tuple[asyncio.Task[None], float]] = {}
 
     async def settle(self, attempt: Attempt) -> None:
@@ -66,12 +67,20 @@ class Settler:
         if attempt.cancel_at or attempt.slurm_id is None or time.time() > outcome.ended_at + UNASKED_SECONDS:
             await self.close(attempt)
 
-    def close_later(self, attempt: Attempt) -> None:
-        if attempt.outcome:
+    async def close_when_told(self, attempt: Attempt) -> None:
+        """As HTCondor is told of the end, unless Slurm alone would tell it wrongly: then once HTCondor has saved it."""
+        if attempt.outcome is None or not outcomes.needs_exit_record(attempt.outcome):
+            await self.close(attempt)
+        elif attempt not in self._told and attempt.closed_at is None:
+            self._told.add(attempt)
             asyncio.get_running_loop().call_later(SAVING_SECONDS, lambda: spawn(self.close(attempt)))
+
+    async def close_told(self) -> None:
+        await asyncio.gather(*map(self.close, list(self._told)))
 
     async def close(self, attempt: Attempt) -> None:
         """Removes an ended attempt's folder. Until HTCondor asks, it is a second copy of the outcome."""
+        self._told.discard(attempt)
         if attempt.outcome and attempt.closed_at is None:
             await self._once(attempt, self._close)
 

@@ -36,16 +36,21 @@ class Shell:
         self._gateway = Gateway()
         self._requests: set[asyncio.Task[None]] = set()
         self._over = asyncio.Event()
+        self._was_asked_to_end = False
         self._held_back: bytes | None = None
 
     async def run(self) -> None:
         for number in signal.SIGTERM, signal.SIGINT, signal.SIGHUP:
-            self._loop.add_signal_handler(number, self._end)
+            self._loop.add_signal_handler(number, self._end_as_asked)
         self._write(self._session.banner())
         self._loop.add_reader(STDIN, self._read)
         await self._over.wait()
         await wait_up_to(FINISH_SECONDS, *self._requests)
-        await self._gateway.stop()
+        await self._gateway.stop(self._was_asked_to_end)
+
+    def _end_as_asked(self) -> None:
+        self._was_asked_to_end = True
+        self._end()
 
     def _end(self) -> None:
         self._over.set()
@@ -77,7 +82,7 @@ class Shell:
             self._requests.add(task)
             task.add_done_callback(self._requests.discard)
         if reply.quit:
-            self._end()
+            self._end_as_asked()
 
     def _hold_back(self, reply: Reply) -> None:
         """The ledger learns of a delivery before the gridmanager has the ids. Nothing may overtake the reply."""

@@ -87,6 +87,17 @@ def test_jobs_go_on_while_the_ledger_takes_no_writes(fault):
         site.wait(lambda: gahp.status(during) and not faults.leftovers(ad), "the folder to go")
 
 
+def test_a_signal_is_told_again_after_a_crash_and_the_loss_of_the_ledger():
+    gahp, ad = Gahp(), ads.job_ad("kill -ABRT $$")
+    job = gahp.submit(ad)
+    assert gahp.final_status(job)["ExitSignal"] == 6
+    gahp.crash()
+    delete()
+    with Gahp() as gahp:
+        assert gahp.final_status(job)["ExitSignal"] == 6
+    assert faults.leftovers(ad) == []
+
+
 def test_a_folder_that_another_user_made_is_not_used():
     site.make_folder(LEDGER.parent, "hpc").chmod(0o777)
     with Gahp() as gahp:

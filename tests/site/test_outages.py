@@ -115,9 +115,10 @@ def test_a_hung_file_system_holds_up_only_its_own_jobs(gahp):
         assert gahp.status(stuck)["JobStatus"] == RUNNING
         gahp.cancel(stuck)
         assert gahp.run(ads.job_ad("exit 4"))["ExitCode"] == 4
-        with Gahp() as other:
-            other.send("BLAH_JOB_SUBMIT", ad_text(late_ad))
-            assert other.ask("RESULTS") == ["S", "0"]
-            assert other.run(ads.job_ad("exit 5"))["ExitCode"] == 5
+        other = Gahp()
+        other.send("BLAH_JOB_SUBMIT", ad_text(late_ad))
+        assert other.ask("RESULTS") == ["S", "0"]
+        assert other.run(ads.job_ad("exit 5"))["ExitCode"] == 5
+    other.close()
     assert gahp.final_status(stuck)["JobStatus"] == REMOVED
     assert slurm.jobs("pending,running") == []

@@ -111,11 +111,10 @@ def test_ends_outlive_slurms_memory(accounting):
     gahp = Gahp()
     succeeded, failed = gahp.submit(ads.job_ad()), gahp.submit(ads.job_ad("exit 200"))
     preempted = start(gahp, waiting("trap 'exit 0' TERM", BatchExtraSubmitArgs="-w n1"))
-    vanished = start(gahp, waiting(BatchExtraSubmitArgs="-w n2"))
+    vanished = gahp.submit(ads.job_ad("kill -KILL $PPID", BatchExtraSubmitArgs="-w n2"))
     dequeued = gahp.submit(ads.job_ad(Queue="parked"))
     gahp.crash()
     slurm.claim_nodes("n1")
-    site.run("scancel", "--full", "--signal=KILL", slurm.job_id(vanished))
     site.run("scancel", slurm.job_id(dequeued))
     site.wait(lambda: not slurm.jobs(), "Slurm to forget the jobs", 150)
 

@@ -56,6 +56,8 @@ def ended(*lines):
         (slurm("OUT_OF_MEMORY", signal=125), ended("exit_code=0"), End.OUT_OF_MEMORY, None, 9),
         (FORGOTTEN, ran("exit_signal=9", log="Detected 1 oom_kill event in StepId"), End.OUT_OF_MEMORY, None, 9),
         (slurm("NODE_FAIL"), ran(), End.NODE_FAILURE, None, 9),
+        (slurm("NODE_FAIL", was_preempted=True), ran(), End.NODE_FAILURE, None, 9),
+        (slurm("PREEMPTED"), ended("signal=TERM 1010", "version=1", "exit_code=4"), End.EXITED, 4, None),
         (slurm("BOOT_FAIL"), UNCLAIMED, End.LAUNCH_FAILURE, None, None),
         (slurm("FAILED", signal=53), UNCLAIMED, End.LAUNCH_FAILURE, None, None),
         (slurm("FAILED", exit_code=75), NO_FOLDER, End.LAUNCH_FAILURE, None, None),
