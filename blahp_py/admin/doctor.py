@@ -12,6 +12,7 @@ from blahp_py.admin.checks.finding import Finding, Findings, fault
 from blahp_py.admin.checks.probe import probe
 from blahp_py.admin.checks.survey import Survey
 from blahp_py.admin.htcondor import ConfigOption, HTCondor
+from blahp_py.admin.lines import place_named_in
 from blahp_py.admin.output import JsonOption, plain, print_json, print_line
 from blahp_py.admin.tools import as_user
 from blahp_py.errors import BadRequest, GatewayError, SiteError
@@ -88,7 +89,7 @@ def _results(survey: Survey, checks: dict[str, Check]) -> Iterator[Result]:
             if cause in reported and not findings:
                 yield Result(name, "skipped", [])
                 continue
-            findings.append(fault(cause, "", "Correct that, and run the doctor again."))
+            findings.append(fault(cause, place_named_in(cause), "Correct that, and run the doctor again."))
         reported |= {finding.problem for finding in findings}
         levels = {finding.level for finding in findings}
         yield Result(name, next((level for level in ("fault", "warning") if level in levels), "ok"), findings)

@@ -1,5 +1,6 @@
 """Finds the line of a file that an admin has to change. A place is written `file:line`, as editors take it."""
 
+import os
 import re
 from pathlib import Path
 
@@ -16,3 +17,14 @@ def places_of(path: Path, pattern: str) -> list[str]:
 def place_of_setting(path: Path, name: str) -> str:
     """In TOML or in bash. The file alone if another file that it sources holds the line."""
     return (places_of(path, rf"""(?<![\w$]){re.escape(name)}["']?(\[\d+\])?\s*\+?=""") or [str(path)])[-1]
+
+
+def place_named_in(problem: str) -> str:
+    """The gateway's and HTCondor's messages name a file, and then a line or a setting."""
+    named = re.search(r"(?<!\w)/[^\s:,\"]+", problem)
+    if not named or not os.path.isfile(named[0]):
+        return ""
+    if line := re.search(r"\bline (\d+)", problem, re.IGNORECASE):
+        return f"{named[0]}:{line[1]}"
+    setting = re.match(r": (?:unknown setting )?(\w+)", problem[named.end() :])
+    return place_of_setting(Path(named[0]), setting[1]) if setting else named[0]

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import os
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,7 +14,7 @@ import typer
 from blahp_py.account import user_name
 from blahp_py.admin.htcondor import HTCondor
 from blahp_py.admin.offline.chain import Chain, Preview
-from blahp_py.admin.offline.effects import without_effect
+from blahp_py.admin.offline.effects import effects
 from blahp_py.admin.offline.gridmanager import value
 from blahp_py.admin.offline.origins import origins
 from blahp_py.admin.offline.reading import Ad, read_ads, read_text
@@ -44,6 +45,8 @@ def command(
     ] = None,
 ) -> None:
     """Print the batch script that a job becomes. Nothing is submitted."""
+    if condor_config and not route:
+        raise BadRequest("--condor-config has no effect without --route.")
     config = load_config(Places.of_this_user())
     config.check()
     name = "standard input" if str(file) == "-" else str(file)
@@ -88,7 +91,10 @@ def _report(ad: Ad, chain: Chain, typed: list[str] | None) -> Report:
     except BadRequest as error:
         return report | {"error": str(error)}
     report |= _description(preview, chain)
-    return report if typed is None else report | {"no_effect": without_effect(ad, preview, chain, typed)}
+    if typed is None:
+        return report
+    found = effects(ad, preview, chain, typed)
+    return report | {"no_effect": found.none, "depends_on": found.on_option}
 
 
 def _description(preview: Preview, chain: Chain) -> Report:
@@ -121,7 +127,7 @@ def _print_explanation(report: Report) -> None:
     if report["job"]:
         print_line(plain(f"Job {report['job']}", "bold"))
     directives = report["directives"]
-    rows = [(each["directive"], excerpt(each["made_by"], 200), each["place"]) for each in directives]
+    rows = [(each["directive"], _made_by(each, report["depends_on"]), each["place"]) for each in directives]
     rows += [
         (f"--{name}={text}", "the gateway", "sbatch's command line") for name, text in report["command_line"].items()
     ]
@@ -130,6 +136,14 @@ def _print_explanation(report: Report) -> None:
     _print_list("Overridden:", beaten)
     unused = [f"{name} = {excerpt(text)}" for name, text in report["no_effect"].items()]
     _print_list("No effect (the script is the same without it):", unused)
+
+
+def _made_by(directive: Report, depends_on: dict[str, list[str]]) -> str:
+    """After a route, the submitter's own attributes have other names than the one that the gateway read."""
+    named = re.findall(r"\w+", directive["made_by"].lower())
+    options = directive["options"].keys() - directive["overridden"].keys()
+    others = sorted({name for option in options for name in depends_on.get(option, []) if name.lower() not in named})
+    return excerpt(directive["made_by"], 200) + (f", from {' and '.join(others)}" if others else "")
 
 
 def _print_list(heading: str, items: list[str]) -> None:

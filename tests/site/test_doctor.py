@@ -122,12 +122,13 @@ def test_faults_of_htcondor_and_of_the_gateway():
         "BACKFILL_NODE_MEMORY = 32GB",
         "BACKFILL_ISSUERS = 'a' \"b\"",
         "BACKFILL_PARTITION = absent",
+        "SYSTEM_PERIODIC_HOLD = JobStatus ==",
     )
     site.write(SETTINGS, 'staging_dir = "/absent"\ntypo = 1\n', mode=0o600)
     site.write(TEMPLATE, EXTENDS + "{% block site %}\n{% iff %}\n{% endblock %}")
     site.write("/etc/blahp-py/templates/directive.j2", "")
     site.write(SITE_SCRIPT, 'true\necho "#SBATCH -p hpc"\necho "#SBATCH --signal=USR1"\n')
-    site.sh("install -d -m 1777 /var/lib/blahp-py; mkdir /var/lib/blahp-py/hpc")
+    site.sh("mount --mkdir -t tmpfs -o size=1m none /var/lib/blahp-py && mkdir /var/lib/blahp-py/hpc")
     site.write("/var/lib/blahp-py/pilot/ledger.sqlite", "not a database", "pilot")
     site.write("/var/lib/blahp-py/pilot2/ledger.sqlite", "", "pilot2")
     site.run("python3", "-m", "sqlite3", "/var/lib/blahp-py/pilot2/ledger.sqlite", "PRAGMA user_version = 99")
@@ -140,6 +141,7 @@ def test_faults_of_htcondor_and_of_the_gateway():
         ("routes fault", "32GB", "32GB"),
         ("routes fault", "not ClassAd syntax", "BACKFILL_ISSUERS"),
         ("routes warning", "route Old", "Backfill Old"),
+        ("policies warning", "not ClassAd syntax", "JobStatus =="),
         ("schedd fault", "older", "config.d"),
         ("partition fault", "no partition absent", "= absent"),
         ("accounting warning", "no accounting", "slurm.conf"),
@@ -151,6 +153,7 @@ def test_faults_of_htcondor_and_of_the_gateway():
         ("site-script fault", "leave the pilots' partition", "-p hpc"),
         ("site-script fault", "no SIGTERM", "USR1"),
         ("ledger fault", "not hpc's alone", "blahp-py/hpc"),
+        ("ledger fault", "0 MiB left", "/var/lib/blahp-py"),
         ("ledger fault", "damaged", "pilot/ledger"),
         ("ledger fault", "format 99", "pilot2/ledger"),
     )
@@ -195,7 +198,11 @@ def test_faults_of_htcondor_and_of_the_gateway():
     site.write(SETTINGS, 'slurm_binpath = "/nowhere"')
     report = Report()
     report.expect(("routes fault", "does not have", str(folder)), ("partition fault", "/nowhere/scontrol", ""))
+    report.expect(("policies fault", "idle cap", "HOLD_CLAUSE_2 ="), ("polling warning", "60 s", str(folder)))
     assert report.having("skipped") >= {"tiers", "accounting", "fence"}
+
+    site.write(folder / "99-local.conf", "A = 1\nstray words\n")
+    Report().expect(("gahp fault", "cannot read its configuration", "stray words"))
 
 
 @pytest.mark.site("slurm", timeout=600)
@@ -210,4 +217,7 @@ def test_the_probe_finds_nodes_that_cannot_see_spool():
     site.sh("install -d -m 1777 /shared")
     site.write(SETTINGS, 'staging_dir = "/shared"')
     assert "probe" in Report("--probe").having("ok")
+
+    set_condor("BACKFILL_PARTITION = absent")
+    Report("--probe").expect(("probe fault", "Slurm refused", "slurm.conf"))
     assert not [path for path in Path("/var/spool/condor").iterdir() if re.match("blahp-py", path.name)]

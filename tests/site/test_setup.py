@@ -65,6 +65,7 @@ def test_the_page_leads_to_a_checked_ce_whose_scripts_translate_predicts():
         "jobs"
     ]
     assert masked(described["script"]) == masked(real)
+    assert described["depends_on"]["time"] == ["JobFlavour"]
     assert described["no_effect"].keys() == {"BatchExtraSubmitArgs", "minWalTime"}
 
 

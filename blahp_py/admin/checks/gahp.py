@@ -9,6 +9,7 @@ from blahp_py.errors import GatewayError
 from blahp_py.text import one_line
 
 SLOW_STATUS_SECONDS = 30
+CONDOR_DEFAULT_SECONDS = "60"
 
 
 def gahp_knob(survey: Survey) -> str:
@@ -36,9 +37,8 @@ def program(survey: Survey) -> Findings:
 
 def polling(survey: Survey) -> Findings:
     names = ("GRIDMANAGER_JOB_PROBE_INTERVAL_BATCH", "GRIDMANAGER_JOB_PROBE_INTERVAL")
-    for knob in (survey.condor.knob(name, "GRIDMANAGER") for name in names):
-        if knob.value.isdecimal():
-            if int(knob.value) > SLOW_STATUS_SECONDS:
-                problem = f"A job's end takes up to {knob.value} s to reach HTCondor."
-                yield warning(problem, survey.knob_place(knob.name, "GRIDMANAGER"), f"Set {knob.name} = 5.")
-            return
+    knobs = [survey.condor.knob(name, "GRIDMANAGER") for name in names]
+    knob = next((each for each in knobs if each.value), knobs[-1])
+    if (seconds := knob.value or CONDOR_DEFAULT_SECONDS).isdecimal() and int(seconds) > SLOW_STATUS_SECONDS:
+        problem = f"A job's end takes up to {seconds} s to reach HTCondor."
+        yield warning(problem, survey.knob_place(knob.name, "GRIDMANAGER"), f"Set {knob.name} = 5.")

@@ -1,13 +1,12 @@
 """The gateway's own files: settings, templates and the site script."""
 
 import dataclasses
-import re
 import stat
 from pathlib import Path
 
 from blahp_py.admin.checks.finding import Findings, fault, warning
 from blahp_py.admin.checks.survey import Survey, sample_job
-from blahp_py.admin.lines import place_of_setting
+from blahp_py.admin.lines import place_named_in
 from blahp_py.admin.offline.chain import Chain
 from blahp_py.admin.offline.origins import origins
 from blahp_py.config.loading import Config
@@ -20,7 +19,7 @@ SHARED_MODE = 0o1777
 
 def settings(survey: Survey) -> Findings:
     for problem in survey.config.faults:
-        yield fault(problem, _place_named_in(problem), "Correct it. Until then every submission is held.")
+        yield fault(problem, place_named_in(problem), "Correct it. Until then every submission is held.")
     for path in _site_files(survey):
         if (
             not all(each.stat().st_mode & stat.S_IXOTH for each in path.parents)
@@ -61,7 +60,7 @@ def _sample(survey: Survey, config: Config) -> Findings:
     try:
         preview = Chain(Translator(config), survey.sample_owner).follow(job)
     except SiteError as error:
-        yield fault(error.cause, _place_named_in(error.cause), "Correct it. Until then every submission is held.")
+        yield fault(error.cause, place_named_in(error.cause), "Correct it. Until then every submission is held.")
         return
     found = origins(preview, config)
     needs = {
@@ -76,13 +75,3 @@ def _sample(survey: Survey, config: Config) -> Findings:
             )
         elif last.options[option] != needed:
             yield fault(f"{harm}: they get {last.directive}.", last.place, "Remove this directive.")
-
-
-def _place_named_in(problem: str) -> str:
-    """The gateway's messages name a file, and then a line or a setting."""
-    if not (named := re.search(r"/[^\s:,]+", problem)) or not (path := Path(named[0])).is_file():
-        return named[0] if named else ""
-    if line := re.search(r"\bline (\d+)", problem):
-        return f"{path}:{line[1]}"
-    setting = re.match(r": (?:unknown setting )?(\w+)", problem[named.end() :])
-    return place_of_setting(path, setting[1]) if setting else str(path)

@@ -24,8 +24,13 @@ class _Case:
 
 
 def policies(survey: Survey) -> Findings:
-    for case in _cases(survey):
-        for policy, verb in _policies(survey):
+    for policy, verb in _policies(survey):
+        try:
+            evaluate(survey.condor, policy, sample_job())
+        except SiteError:
+            problem = f"{policy} is not ClassAd syntax, so it cannot be tried."
+            yield warning(problem, survey.knob_place(policy), "Correct it, in a later file if a package owns this one.")
+        for case in _cases(survey):
             if _holds(survey, policy, case.job):
                 cause = _cause(survey, policy, case)
                 fix = case.fix if cause == case.usual_cause else f"Exempt such a job from {cause}."

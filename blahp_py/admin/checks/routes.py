@@ -38,13 +38,13 @@ def routes(survey: Survey) -> Findings:
 
 def schedd(survey: Survey) -> Findings:
     condor = survey.condor
-    for name in (name for name in _LOADED if condor.knob(name).value):
+    for name in _LOADED:
         done = run_tool("condor_config_val", "-schedd", name, env=condor.environment, check=False)
         if done.returncode and "Not defined" not in done.stdout + done.stderr:
             service = "condor-ce" if condor.is_ce else "condor"
             yield fault("The schedd does not answer.", condor.knob("LOG").value, f"Start the service {service}.")
             return
-        if done.stdout.split() != condor.knob(name).value.split():
+        if ([] if done.returncode else done.stdout.split()) != condor.knob(name).value.split():
             problem = f"The schedd runs with an older {name} than the files give."
             yield fault(problem, condor.config_folder, f"Run {condor.reconfig_command}.")
             return

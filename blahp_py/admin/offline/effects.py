@@ -1,13 +1,15 @@
-"""Finds the attributes that have no effect, by translating again without each."""
+"""Finds what each attribute does, by translating again without it."""
 
 import re
 from collections.abc import Collection
+from dataclasses import dataclass, field
 
 from blahp_py.admin.offline.chain import Chain, Preview
 from blahp_py.admin.offline.gridmanager import value
 from blahp_py.admin.offline.reading import Ad
 from blahp_py.admin.offline.routing import copy_of
 from blahp_py.errors import GatewayError
+from blahp_py.translate.translator import Translation
 
 MAX_TRIES = 100
 # Of a job's hundred attributes, those in which a submitter asks for something.
@@ -19,15 +21,26 @@ _WISH = re.compile(
 _BOOKKEEPING = re.compile(r"(remote_)?(gridtype|GridResource|JobUniverse)", re.IGNORECASE)
 
 
-def without_effect(given: Ad, preview: Preview, chain: Chain, typed: Collection[str]) -> dict[str, str]:
-    """Their names and values. `typed` are more names to try."""
+@dataclass
+class Effects:
+    none: dict[str, str] = field(default_factory=dict)
+    """The attributes that change nothing, with their values."""
+    on_option: dict[str, list[str]] = field(default_factory=dict)
+    """For an option of sbatch, the attributes that change it."""
+
+
+def effects(given: Ad, preview: Preview, chain: Chain, typed: Collection[str]) -> Effects:
+    """`typed` are more names to try."""
     names = [name for name in given if not chain.is_job(given) or _WISH.fullmatch(name) or name in typed]
-    tried = sorted(name for name in names if _says_something(given, name))[:MAX_TRIES]
-    return {
-        name: repr(given.lookup(name))
-        for name in tried
-        if _script_without(name, given, chain) == preview.translation.script
-    }
+    found, real = Effects(), preview.translation
+    for name in sorted(name for name in names if _says_something(given, name))[:MAX_TRIES]:
+        if (other := _translation_without(name, given, chain)) is None:
+            continue
+        if other.script == real.script:
+            found.none[name] = repr(given.lookup(name))
+        for option, _ in real.options.items() - other.options.items():
+            found.on_option.setdefault(option, []).append(name)
+    return found
 
 
 def _says_something(ad: Ad, name: str) -> bool:
@@ -35,10 +48,10 @@ def _says_something(ad: Ad, name: str) -> bool:
     return not is_blank and not _BOOKKEEPING.fullmatch(name)
 
 
-def _script_without(name: str, given: Ad, chain: Chain) -> str | None:
+def _translation_without(name: str, given: Ad, chain: Chain) -> Translation | None:
     ad = copy_of(given)
     del ad[name]
     try:
-        return chain.follow(ad).translation.script
+        return chain.follow(ad).translation
     except GatewayError:
         return None

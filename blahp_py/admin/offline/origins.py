@@ -1,6 +1,6 @@
 """Says of each directive what made it, on which line, and what beats it."""
 
-import dataclasses
+import functools
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +8,7 @@ from pathlib import Path
 from blahp_py.admin.lines import place_of_setting, places_of
 from blahp_py.admin.offline.chain import Preview
 from blahp_py.config.loading import Config, ShellFile
+from blahp_py.config.settings import Settings
 from blahp_py.shipped import shipped_folder
 from blahp_py.translate.directives import PREFIX, Directive
 from blahp_py.translate.templates import DIRECTIVES, SCRIPT
@@ -78,16 +79,21 @@ def _place_in_site_script(directive: Directive, config: Config) -> str:
 
 def _template_places(preview: Preview, config: Config) -> list[str]:
     """Jinja2 keeps no line numbers, so this renders again with each #SBATCH line marked."""
-    path = shipped_folder("templates") / DIRECTIVES
-    shipped = ShellFile(path, path.read_text(encoding="utf-8"))
-    unchanged = ShellFile(path, f'{{% extends "default/{DIRECTIVES}" %}}')
-    files = {DIRECTIVES: unchanged, f"default/{DIRECTIVES}": shipped, **config.templates}
-    places: list[str] = []
-    marked = {name: file if name == SCRIPT else _marked(file.path, file.text, places) for name, file in files.items()}
-    translator = Translator(dataclasses.replace(config, templates=marked))
+    translator, places = _marking_translator(config.settings, tuple(config.templates.items()))
     directives = translator.translate(preview.request, preview.site_lines, preview.placement).directives
     marks = (dict(each.options).get(_MARK, "") for each in directives)
-    return [places[int(mark)] if mark.isdigit() and int(mark) < len(places) else "" for mark in marks]
+    return [places[int(mark)] if mark.isdecimal() and int(mark) < len(places) else "" for mark in marks]
+
+
+@functools.lru_cache(maxsize=1)
+def _marking_translator(settings: Settings, own: tuple[tuple[str, ShellFile], ...]) -> tuple[Translator, list[str]]:
+    """With the place that each mark stands for. Compiling takes far longer than rendering."""
+    path = shipped_folder("templates") / DIRECTIVES
+    unchanged = ShellFile(path, f'{{% extends "default/{DIRECTIVES}" %}}')
+    files = {DIRECTIVES: unchanged, f"default/{DIRECTIVES}": ShellFile(path, path.read_text("utf-8")), **dict(own)}
+    places: list[str] = []
+    marked = {name: file if name == SCRIPT else _marked(file.path, file.text, places) for name, file in files.items()}
+    return Translator(Config(settings, templates=marked)), places
 
 
 def _marked(path: Path, template: str, places: list[str]) -> ShellFile:

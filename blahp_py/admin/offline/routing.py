@@ -81,7 +81,9 @@ def _check_requirements(job: Ad, condor: HTCondor) -> None:
 
 
 def _transformed(job: Ad, condor: HTCondor) -> Ad:
-    if not (names := condor.knob("JOB_TRANSFORM_NAMES").words):
+    # The tool cannot see the schedd's built-in transforms, and crashes if it finds none of those named.
+    listed = condor.knob("JOB_TRANSFORM_NAMES").words
+    if not (names := [name for name in listed if condor.knob(f"JOB_TRANSFORM_{name}", "TOOL").value]):
         return job
     command = ["condor_transform_ads", "-jobtransforms", ",".join(names), "-in:long", "-"]
     # It exits 1 even when all is well.
