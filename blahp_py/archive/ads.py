@@ -1,6 +1,5 @@
 """A job ad as the schedd writes it, one `Name = value` a line, and as the archive keeps it."""
 
-import contextlib
 import re
 import zlib
 from typing import Any
@@ -13,8 +12,10 @@ MAX_EXPRESSION = 10_000
 STATUSES = {"1": "idle", "2": "running", "3": "removed", "4": "completed", "5": "held", "6": "running", "7": "held"}
 
 # Each pattern starts with the line feed, which the regex engine finds much faster than the start of a line.
+# The first looks ahead at one letter, since it has to pass over most lines quickly.
 _SECRETS = re.compile(
-    rb"\n(?i:(?:orig_|remote_|osg_)?env(?:ironment)?|(?:paired)?claimid(?:s|list)?|capability|transferkey) = .*"
+    rb"\n(?=[EeOoRrPpCcTt])(?i:(?:orig_|remote_|osg_)?env(?:ironment)?|(?:paired)?claimid(?:s|list)?|capability"
+    rb"|transferkey) = .*"
 )
 _COLUMNS = re.compile(
     rb"\n(ClusterId|ProcId|QDate|O(?:wner|sUser)|Job(?:Status|Universe)|Routed(?:From|To)JobId|(?:Last)?GridJobId"
@@ -49,43 +50,42 @@ def classad(packed: bytes) -> Any:
 def condor_job(gateway: str, place: str, lines: bytes) -> CondorJob | None:
     """None for what is not a job's ad."""
     lines = without_secrets(lines)
-    found = {name.decode(): value.decode(errors="replace") for name, value in _COLUMNS.findall(lines)}
-    cluster, proc, queued_at = (_integer(found, name) for name in ("ClusterId", "ProcId", "QDate"))
+    found = dict(_COLUMNS.findall(lines))
+    cluster, proc, queued_at = (_integer(found, name) for name in (b"ClusterId", b"ProcId", b"QDate"))
     if cluster is None or proc is None or not queued_at:
         return None
-    status, status_at = STATUSES.get(found.get("JobStatus", ""), "unknown"), _integer(found, "EnteredCurrentStatus")
-    gahp_id = GAHP_ID.search(_string(found, "GridJobId", "LastGridJobId"))
+    status = STATUSES.get(str(_integer(found, b"JobStatus")), "unknown")
+    status_at = _integer(found, b"EnteredCurrentStatus")
+    gahp_id = GAHP_ID.search(_string(found, b"GridJobId", b"LastGridJobId"))
     return CondorJob(
         gateway=gateway,
         job_id=f"{cluster}.{proc}",
         place=place,
-        username=_string(found, "OsUser", "Owner"),
-        vo=_string(found, "remote_VirtualOrganisation", "x509UserProxyVOName"),
+        username=_string(found, b"OsUser", b"Owner"),
+        vo=_string(found, b"remote_VirtualOrganisation", b"x509UserProxyVOName"),
         status=status,
-        routed_from=_string(found, "RoutedFromJobId"),
-        routed_to=_string(found, "RoutedToJobId"),
+        routed_from=_string(found, b"RoutedFromJobId"),
+        routed_to=_string(found, b"RoutedToJobId"),
         gahp_id=gahp_id[0] if gahp_id else "",
         slurm_id=gahp_id[1] if gahp_id else "",
-        reason=_string(found, {"held": "HoldReason", "removed": "RemoveReason"}.get(status, "ExitReason")),
-        universe=_integer(found, "JobUniverse"),
-        exit_code=_integer(found, "ExitCode"),
+        reason=_string(found, {"held": b"HoldReason", "removed": b"RemoveReason"}.get(status, b"ExitReason")),
+        universe=_integer(found, b"JobUniverse"),
+        exit_code=_integer(found, b"ExitCode"),
         queued_at=queued_at,
         status_at=status_at,
-        completed_at=(_integer(found, "CompletionDate") or status_at) if status in ("completed", "removed") else None,
+        completed_at=(_integer(found, b"CompletionDate") or status_at) if status in ("completed", "removed") else None,
         ad=pack(lines),
     )
 
 
-def _integer(found: dict[str, str], name: str) -> int | None:
-    with contextlib.suppress(KeyError, ValueError):
-        if abs(number := int(found[name])) < 2**33:
-            return number
-    return None
+def _integer(found: dict[bytes, bytes], name: bytes) -> int | None:
+    value = found.get(name, b"")
+    return int(value) if len(value) <= 10 and value.isdigit() else None
 
 
-def _string(found: dict[str, str], *names: str) -> str:
+def _string(found: dict[bytes, bytes], *names: bytes) -> str:
     """The first that is a string. The schedd's files escape only the quote."""
     for name in names:
-        if (value := found.get(name, "")).startswith('"') and len(value) > 2:
-            return excerpt(value[1:-1].replace('\\"', '"'), 500)
+        if len(value := found.get(name, b"")) > 2 and value.startswith(b'"'):
+            return excerpt(value[1:-1].replace(b'\\"', b'"').decode(errors="replace"), 500)
     return ""

@@ -111,7 +111,7 @@ def _sqlite_engine(url: sa.URL, read_only: bool) -> sa.Engine:
 
     @sa.event.listens_for(engine, "connect")
     def configure(connection: Any, _: object) -> None:
-        writing = ["journal_mode = WAL", "synchronous = NORMAL", "wal_autocheckpoint = 20000"]
+        writing = ["page_size = 16384", "journal_mode = WAL", "synchronous = NORMAL", "wal_autocheckpoint = 5000"]
         for pragma in ["cache_size = -32000", *(["query_only = ON"] if read_only else writing)]:
             connection.execute(f"PRAGMA {pragma}")
 

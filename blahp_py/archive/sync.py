@@ -4,7 +4,7 @@ import json
 import math
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import sqlalchemy as sa
@@ -34,6 +34,21 @@ class SyncResult:
     """The time ran out, so the next step should follow at once."""
 
 
+@dataclass
+class _Pages:
+    """Lets a long source's next page be read while the last is being stored."""
+
+    start_reading: Callable[[Source, str], Future[Page | None]]
+    ahead: dict[str, tuple[str, Future[Page | None]]] = field(default_factory=dict)
+
+    def read_ahead(self, source: Source, position: str) -> None:
+        self.ahead[source.name] = position, self.start_reading(source, position)
+
+    def take(self, source: Source, position: str) -> Future[Page | None]:
+        read_from, reading = self.ahead.pop(source.name, (None, None))
+        return reading if reading and read_from == position else self.start_reading(source, position)
+
+
 class Syncer:
     def __init__(
         self,
@@ -59,12 +74,14 @@ class Syncer:
         if time.monotonic() > self._housekeeping_at:
             self._start_housekeeping()
         sources = behind = self._find_sources()
-        while True:
-            behind = self._copy_round(behind, progress)
-            self._prune_a_batch()
-            is_behind = bool(behind) or self._must_prune
-            if not is_behind or time.monotonic() > deadline:
-                return SyncResult(self._note_check([source.name for source in sources]), is_behind)
+        with ThreadPoolExecutor(READERS) as readers:
+            pages = _Pages(lambda source, position: readers.submit(self._read, source, position))
+            while True:
+                behind = self._copy_round(behind, pages, progress)
+                self._prune_a_batch()
+                is_behind = bool(behind) or self._must_prune
+                if not is_behind or time.monotonic() > deadline:
+                    return SyncResult(self._note_check([source.name for source in sources]), is_behind)
 
     def _sources_of_this_host(self) -> list[Source]:
         self._schedd = self._schedd or find_schedd()
@@ -81,21 +98,22 @@ class Syncer:
             with self._archive.writing() as connection:
                 self._must_prune = retention.prune(connection, self._scope)
 
-    def _copy_round(self, sources: Sequence[Source], progress: Progress) -> list[Source]:
+    def _copy_round(self, sources: Sequence[Source], pages: _Pages, progress: Progress) -> list[Source]:
         """Returns the sources that have more."""
         with self._archive.reading() as connection:
             rows = connection.execute(sa.select(_s.name, _s.position).where(_s.gateway == self._scope.gateway))
             positions = {source.name: "" for source in sources} | {row.name: row.position for row in rows}
         behind = []
-        with ThreadPoolExecutor(READERS) as readers:
-            # A few at a time, since each page waits in memory until it is stored.
-            for group in (sources[start : start + READERS] for start in range(0, len(sources), READERS)):
-                pages = readers.map(lambda source: self._read(source, positions[source.name]), group)
-                for source, page in zip(group, pages, strict=True):
-                    is_stored = page is None or self._store(source.name, positions[source.name], page)
-                    progress(source.name, page.done if page else 1)
-                    if page and (page.done < 1 or not is_stored):
-                        behind.append(source)
+        # A few at a time, since each page waits in memory until it is stored.
+        for group in (sources[start : start + READERS] for start in range(0, len(sources), READERS)):
+            for source, reading in [(source, pages.take(source, positions[source.name])) for source in group]:
+                page = reading.result()
+                if page and page.done < 1 and len(sources) <= READERS:
+                    pages.read_ahead(source, json.dumps(page.position))
+                is_stored = page is None or self._store(source.name, positions[source.name], page)
+                progress(source.name, page.done if page else 1)
+                if page and (page.done < 1 or not is_stored):
+                    behind.append(source)
         return behind
 
     def _read(self, source: Source, stored: str) -> Page | None:

@@ -5,6 +5,7 @@ ledger's owner, within limits. It imports only the standard library, and does so
 """
 
 import binascii
+import functools
 import json
 import os
 import resource
@@ -14,7 +15,7 @@ from typing import Any
 
 FORMAT = 1
 EVENTS = 6000
-PAGE_BYTES = 16 << 20
+PAGE_SCRIPT_BYTES = 16 << 20
 MAX_SCRIPT_BYTES = 1 << 20
 MAX_OUTPUT_BYTES = 64 << 20
 MAX_MEMORY_BYTES = 512 << 20
@@ -43,7 +44,7 @@ def _confine(uid: int, gid: int, seconds: int) -> None:
 
 def _open(uri: str) -> sqlite3.Connection:
     ledger = sqlite3.connect(f"{uri}?mode=ro", uri=True, timeout=2, isolation_level=None)
-    ledger.text_factory = lambda raw: raw[: 4 * TEXT].decode(errors="replace")[:TEXT]
+    ledger.text_factory = functools.partial(str, encoding="utf-8", errors="replace")
     ledger.execute("PRAGMA trusted_schema = OFF")
     ledger.execute("BEGIN")
     return ledger
@@ -55,11 +56,11 @@ def _page(ledger: sqlite3.Connection, request: dict[str, Any]) -> dict[str, Any]
         return None  # a GAHP is just making it
     if found != FORMAT or not tables >= TABLES:
         raise ValueError(f"it is no ledger of format {FORMAT}")
-    identity = str(ledger.execute("SELECT max(id) FROM ledger").fetchone()[0])
+    identity = str(ledger.execute("SELECT max(id) FROM ledger").fetchone()[0])[:TEXT]
     first, last = (ledger.execute(f"SELECT {end}(id) FROM events").fetchone()[0] or 0 for end in ("min", "max"))
     cursor = request["cursor"] if identity == request["identity"] and _holds(ledger, request["cursor"]) else [0, 0]
     events, attempts = _changes(ledger, cursor[0], request["columns"])
-    cursor = [events[-1][0], events[-1][2]] if events else cursor
+    cursor = [int(events[-1][0]), str(events[-1][2])[:TEXT]] if events else cursor
     calls = "SELECT operation, calls, errors, seconds, last_success_at FROM slurm_calls LIMIT 50"
     return {
         "identity": identity,
@@ -74,7 +75,7 @@ def _page(ledger: sqlite3.Connection, request: dict[str, Any]) -> dict[str, Any]
 def _holds(ledger: sqlite3.Connection, cursor: list[Any]) -> bool:
     """After a power cut or a restore, a ledger gives its last ids to other events. Then it is read anew."""
     found = ledger.execute("SELECT id, at FROM events WHERE id >= ? ORDER BY id LIMIT 1", cursor[:1]).fetchone()
-    return bool(found) and (found[0] > cursor[0] or found[1] == cursor[1])
+    return bool(found) and (found[0] > cursor[0] or str(found[1])[:TEXT] == cursor[1])
 
 
 def _changes(ledger: sqlite3.Connection, after: int, columns: list[str]) -> tuple[list[Any], list[Any]]:
@@ -84,13 +85,12 @@ def _changes(ledger: sqlite3.Connection, after: int, columns: list[str]) -> tupl
     events, attempts, size = [], {}, 0
     for event in ledger.execute(f"SELECT id, tag, at, kind, detail FROM events WHERE id > {after:d} ORDER BY id"):
         events.append(event)
-        size += len(ascii(event))
         if event[1] not in attempts and (found := ledger.execute(query, event[1:2]).fetchone()):
             *row, script = found
             script = binascii.b2a_base64(script, newline=False).decode() if isinstance(script, bytes) else ""
             attempts[event[1]] = [*row, script]
-            size += len(ascii(row)) + len(script)
-        if len(events) >= EVENTS or size > PAGE_BYTES:
+            size += len(script)
+        if len(events) >= EVENTS or size > PAGE_SCRIPT_BYTES:
             break
     return events, list(attempts.values())
 

@@ -1,6 +1,7 @@
 """Checks a page of a ledger, where any value can be of any kind, and stores it under the ledger's owner."""
 
 import binascii
+import operator
 import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
@@ -25,7 +26,13 @@ _STATES, _OUTCOMES = frozenset(map(str, State)), frozenset(map(str, End))
 
 def _text(limit: int) -> Callable[[Any], str]:
     """The limits keep a row within what PostgreSQL can put into an index."""
-    return lambda value: "" if value is None else excerpt(str.__str__(value), limit)[: limit + 3]
+
+    def checked(value: Any) -> str:
+        if value is None:
+            return ""
+        return value if str.isprintable(value) and len(value) <= limit else excerpt(value, limit)[: limit + 3]
+
+    return checked
 
 
 def _number(kind: type, limit: float, unknown: int | None = None) -> Callable[[Any], Any]:
@@ -83,8 +90,7 @@ class LedgerRows:
                 self.has_rejects = True
 
     def _attempt(self, row: list[Any]) -> tuple[Attempt, bytes]:
-        values = [check(value) for check, value in zip(_CHECKS.values(), row[:-1], strict=True)]
-        attempt = Attempt._make([*self._owner, *values])
+        attempt = Attempt._make([*self._owner, *map(operator.call, _CHECKS.values(), row)])
         if not (attempt.tag and attempt.created_at):
             raise ValueError(attempt)
         if attempt.outcome and not (attempt.ended_at and attempt.state == State.ENDED):
