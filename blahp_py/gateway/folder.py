@@ -43,7 +43,8 @@ def create(placement: Placement) -> None:
         with contextlib.suppress(FileExistsError):
             os.mkdir(os.path.dirname(placement.folder), 0o700)
         try:
-            return os.mkdir(placement.folder, 0o700)
+            os.mkdir(placement.folder, 0o700)
+            return
         except FileNotFoundError:
             # The removal of the job's last attempt can take the parent away in between.
             if is_last_try:

@@ -158,7 +158,7 @@ class Submitter:
         try:
             await self._registry.ledger.flush()
             await self._services.files.run(_prepare, job, attempt, translation)
-            batch_job = BatchJob(translation.script, attempt.tag, job.workdir, translation.options)
+            batch_job = BatchJob(translation.script, attempt.tag, job.workdir)
             slurm_id, cluster = await self._sbatch(batch_job, job.deadline)
         except AnswerLost as error:
             failure = _failure(error)

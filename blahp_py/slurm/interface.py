@@ -67,8 +67,6 @@ class BatchJob:
     name: str
     workdir: str
     """With `name`, it beats whatever the script's directives say."""
-    options: dict[str, str]
-    """The script's directives by long name, for transports that do not read them."""
 
 
 class Slurm(Protocol):

@@ -33,7 +33,7 @@ def attempt(**environment):
 
 async def _attempt():
     config = load_config(Places.of_this_user())
-    job = BatchJob("#!/bin/sh\n#SBATCH --partition=parked\n", "attempt", "/tmp", {})
+    job = BatchJob("#!/bin/sh\n#SBATCH --partition=parked\n", "attempt", "/tmp")
     try:
         print("Submitted", (await open_slurm(lambda: config).submit(job, 90))[0], flush=True)
     except SlurmError as error:

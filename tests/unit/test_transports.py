@@ -16,7 +16,7 @@ from blahp_py.translate.quoting import directive_word
 
 
 def described(*lines, workdir="/work", **environment):
-    return describe(BatchJob("\n".join(["#!/bin/bash", *lines, ""]), "tag", workdir, {}), environment)
+    return describe(BatchJob("\n".join(["#!/bin/bash", *lines, ""]), "tag", workdir), environment)
 
 
 def test_a_later_directive_wins_until_the_first_command():
