@@ -4,15 +4,16 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # A site test mostly waits for daemons, so more of them than cores run at once.
 JOBS ?= $(shell echo $$(( $$(nproc) * 3 )))
-SHELL_SCRIPTS := .ci/run $(shell grep -rlI '^\#!/bin/bash' benchmarks container job_router)
+SHELL_SCRIPTS := .ci/run tests/portal/get-tools $(shell grep -rlI '^\#!/bin/bash' benchmarks container job_router)
 
 .PHONY: bench test quick lint sites soak demo shell clean-sites
 
 test: lint sites
+	tests/portal/get-tools $(BIN)
 	$(BIN)/pytest -n $(JOBS) --durations=10
 
 quick: lint
-	$(BIN)/pytest tests/unit
+	$(BIN)/pytest tests/unit tests/portal
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check

@@ -20,6 +20,7 @@ COMMANDS: list[str] = [
     "report",
     "audit",
     "archive",
+    "serve",
 ]
 BAD_INPUT = 2
 

@@ -1,0 +1,178 @@
+"""Prometheus metrics. They are read from the archive at each scrape, so a restart resets no counter."""
+
+import contextlib
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+
+import sqlalchemy as sa
+from prometheus_client import generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric, SummaryMetricFamily
+from prometheus_client.registry import Collector
+
+from blahp_py.archive import reports, schema
+from blahp_py.archive.database import Archive
+from blahp_py.archive.location import ArchiveError
+from blahp_py.ledger.records import End
+from blahp_py.portal.keeper import Keeper
+from blahp_py.portal.wording import coarse_state
+
+MAX_GROUPS = 50
+MAX_USERS = 100
+OTHER = "(other)"
+POLL = "jobs"
+OPERATIONS = {POLL: "poll", "submit": "submit", "history": "history", "cancel": "cancel", "change": "change"}
+GROUP = ["gateway", "vo", "cluster"]
+
+Labels = tuple[str, ...]
+
+
+class _Quota:
+    """Users choose a VO's name, so only so many get series. The first keep theirs, or counters would fall."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._admitted: defaultdict[str, set[Hashable]] = defaultdict(set)
+
+    def labels(self, gateway: str, *values: str) -> Labels:
+        admitted = self._admitted[gateway]
+        if len(admitted) < self._limit:
+            admitted.add(values)
+        return (gateway, *values) if values in admitted else (gateway, *[OTHER] * len(values))
+
+
+class Metrics(Collector):
+    def __init__(self, archive: Archive, keeper: Keeper) -> None:
+        self._archive, self._keeper = archive, keeper
+        self._groups, self._users = _Quota(MAX_GROUPS), _Quota(MAX_USERS)
+        self._one_at_a_time = threading.Lock()
+
+    def text(self) -> bytes:
+        with self._one_at_a_time:
+            return generate_latest(self)
+
+    def collect(self) -> Iterator[Metric]:
+        stored: list[Metric] = []
+        # Waiting for a database that is known to be away would fail the whole scrape.
+        if self._keeper.is_reachable and self._keeper.is_copying is not None:
+            with contextlib.suppress(ArchiveError):
+                stored = [*self._stored()]
+        yield _gauge("archive_up", "Whether the archive answers.", [], {(): bool(stored)})
+        yield from stored or [_archive_age(self._own_age())]
+
+    def _stored(self) -> Iterator[Metric]:
+        # Gateways that share an archive each report on themselves, so that a sum counts every job once.
+        gateway = self._archive.gateway if self._keeper.is_copying else ""
+        yield from self._of_jobs(reports.totals(self._archive, gateway), reports.live_counts(self._archive, gateway))
+        yield from _of_requests(calls := reports.slurm_calls(self._archive, gateway))
+        yield from self._of_polls([row for row in calls if row.operation == POLL], gateway)
+        yield from self._of_sources(reports.source_states(self._archive, gateway))
+
+    def _of_jobs(self, totals: list[reports.Total], live: list[reports.LiveCount]) -> Iterator[Metric]:
+        ended = [(self._group(row), row) for row in sorted(totals, key=lambda row: -row.core_seconds)]
+        present = [(self._group(row), row) for row in live]
+        groups = {group for group, _ in ended} | {group for group, _ in present}
+        yield from _of_live_jobs(present, groups)
+        yield from _of_ended_jobs(ended, groups)
+
+    def _group(self, row: reports.Total | reports.LiveCount) -> Labels:
+        return self._groups.labels(row.gateway, row.vo, row.cluster)
+
+    def _of_polls(self, polls: list[reports.SlurmCalls], gateway: str) -> Iterator[Metric]:
+        """A GAHP without jobs does not poll, so an age counts from the oldest live job at the earliest."""
+        polled_at = {(row.gateway, row.username): row.last_success_at for row in polls}
+        ages = _highest(
+            (self._users.labels(host, user), _age(max(oldest, polled_at.get((host, user), 0))))
+            for host, user, oldest in _oldest_live_attempts(self._archive, gateway)
+        )
+        what = "Time since Slurm last listed the jobs of a user who has some."
+        yield _gauge("slurm_poll_age_seconds", what, ["gateway", "user"], ages)
+        latest = _highest(((row.gateway,), row.last_success_at) for row in polls if row.last_success_at)
+        yield _gauge("slurm_last_poll_timestamp_seconds", "When Slurm last listed any jobs.", ["gateway"], latest)
+
+    def _of_sources(self, sources: list[reports.SourceState]) -> Iterator[Metric]:
+        checked_at = _highest(((row.gateway,), row.checked_at) for row in sources)
+        yield _archive_age({labels: _age(at) for labels, at in checked_at.items()} | self._own_age())
+        faulty = _sums(((row.gateway,), bool(row.fault)) for row in sources)
+        yield _gauge("archive_faulty_sources", "Ledgers and schedd files that cannot be copied.", ["gateway"], faulty)
+
+    def _own_age(self) -> dict[Labels, float]:
+        return {(self._archive.gateway,): self._keeper.age_seconds} if self._keeper.is_copying else {}
+
+
+def _of_live_jobs(rows: list[tuple[Labels, reports.LiveCount]], groups: set[Labels]) -> Iterator[Metric]:
+    zeros = _each(groups, ["running", "idle", "held"])
+    jobs = _sums((((*group, coarse_state(row.state)), row.attempts) for group, row in rows), zeros)
+    cores = _sums((((*group, coarse_state(row.state)), row.cores) for group, row in rows), zeros)
+    yield _gauge("jobs", "Jobs in Slurm.", [*GROUP, "state"], jobs)
+    yield _gauge("cores", "The cores that those jobs have, or ask for.", [*GROUP, "state"], cores)
+
+
+def _of_ended_jobs(rows: list[tuple[Labels, reports.Total]], groups: set[Labels]) -> Iterator[Metric]:
+    ended = _sums((((*group, row.outcome), row.attempts) for group, row in rows), _each(groups, map(str, End)))
+    succeeded = _sums(((group, row.succeeded) for group, row in rows), groups)
+    used = [((*group, "lost" if row.outcome == End.PREEMPTED else "gained"), row.core_seconds) for group, row in rows]
+    yield _counter("attempts_ended", "Attempts that have ended.", [*GROUP, "outcome"], ended)
+    yield _counter("attempts_succeeded", "Attempts that exited with code 0.", GROUP, succeeded)
+    what = "Cores times wall time of ended attempts: lost to preemption, or else gained."
+    yield _counter("core_seconds", what, [*GROUP, "result"], _sums(used, _each(groups, ["gained", "lost"])))
+
+
+def _of_requests(calls: list[reports.SlurmCalls]) -> Iterator[Metric]:
+    names = ["gateway", "operation"]
+    rows = [((row.gateway, OPERATIONS.get(row.operation, OTHER)), row) for row in calls]
+    seconds = _sums((labels, row.seconds) for labels, row in rows)
+    latency = SummaryMetricFamily("blahp_py_slurm_request_seconds", "Requests to Slurm and their time.", labels=names)
+    for labels, count in _sums((labels, row.calls) for labels, row in rows).items():
+        latency.add_metric(labels, int(count), seconds[labels])
+    yield latency
+    errors = _sums((labels, row.errors) for labels, row in rows)
+    yield _counter("slurm_errors", "Requests to Slurm that failed or were refused.", names, errors)
+
+
+def _archive_age(ages: Mapping[Labels, float]) -> Metric:
+    return _gauge("archive_age_seconds", "Time since the archive was last up to date.", ["gateway"], ages)
+
+
+def _oldest_live_attempts(archive: Archive, gateway: str) -> list[tuple[str, str, float]]:
+    a = schema.attempts.c
+    # The states are named so that the index of live attempts serves.
+    is_live = a.outcome.is_(None) & a.state.in_(["running", "pending", "unknown"])
+    query = sa.select(a.gateway, a.username, sa.func.min(a.created_at)).where(is_live).group_by(a.gateway, a.username)
+    with archive.reading() as connection:
+        return [(host, user, at) for host, user, at in connection.execute(query) if gateway in ("", host)]
+
+
+def _age(moment: float) -> float:
+    return max(time.time() - moment, 0)
+
+
+def _each(groups: set[Labels], values: Iterable[str]) -> list[Labels]:
+    return [(*group, value) for value in values for group in groups]
+
+
+def _sums(samples: Iterable[tuple[Labels, float]], zeros: Iterable[Labels] = ()) -> dict[Labels, float]:
+    """A series starts at zero before it is needed, because `increase` misses the value that one is born with."""
+    sums = defaultdict(float, dict.fromkeys(zeros, 0.0))
+    for labels, value in samples:
+        sums[labels] += value
+    return sums
+
+
+def _highest(samples: Iterable[tuple[Labels, float]]) -> dict[Labels, float]:
+    return dict(sorted(samples))
+
+
+def _gauge(name: str, what: str, names: list[str], samples: Mapping[Labels, float]) -> Metric:
+    return _filled(GaugeMetricFamily(f"blahp_py_{name}", what, labels=names), samples)
+
+
+def _counter(name: str, what: str, names: list[str], samples: Mapping[Labels, float]) -> Metric:
+    return _filled(CounterMetricFamily(f"blahp_py_{name}", what, labels=names), samples)
+
+
+def _filled(family: GaugeMetricFamily | CounterMetricFamily, samples: Mapping[Labels, float]) -> Metric:
+    for labels, value in sorted(samples.items()):
+        family.add_metric(labels, value)
+    return family

@@ -1,0 +1,114 @@
+"""The service's life: its sockets, its threads and its signals."""
+
+import ipaddress
+import logging
+import os
+import queue
+import signal
+import socket
+import threading
+import time
+from urllib.parse import urlsplit
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from blahp_py.archive.database import Archive
+from blahp_py.errors import GatewayError
+from blahp_py.portal.application import monitoring_application, portal_application
+from blahp_py.portal.keeper import Keeper
+from blahp_py.portal.metrics import Metrics
+from blahp_py.text import excerpt
+
+log = logging.getLogger(__name__)
+
+STOP_SECONDS = 5
+# condor_master sends SIGQUIT for a fast shutdown.
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT)
+
+
+def serve(archive: Archive, address: str, metrics_address: str | None) -> None:
+    """Until a signal asks it to stop."""
+    stop_signals = _catch_signals()
+    keeper = Keeper(archive)
+    parts: list[Keeper | _WebServer] = [*_web_servers(archive, keeper, address, metrics_address), keeper]
+    threads = [threading.Thread(target=part.run, daemon=True) for part in parts]
+    for thread in threads:
+        thread.start()
+    log.info("stopping on %s", signal.Signals(stop_signals.get()).name)
+    for part in parts:
+        part.stop()
+    _await_or_exit(threads)
+    archive.close()
+
+
+def _catch_signals() -> queue.SimpleQueue[int]:
+    caught: queue.SimpleQueue[int] = queue.SimpleQueue()  # unlike an Event, it is safe in a signal's handler
+    for number in STOP_SIGNALS:
+        signal.signal(number, lambda number, _: caught.put(number))
+    # condor_reconfig's, which must not end the service.
+    signal.signal(signal.SIGHUP, lambda *_: None)
+    return caught
+
+
+def _await_or_exit(threads: list[threading.Thread]) -> None:
+    deadline = time.monotonic() + STOP_SECONDS
+    for thread in threads:
+        thread.join(max(deadline - time.monotonic(), 0))
+    if any(thread.is_alive() for thread in threads):
+        # Python's own exit would wait for a read that hangs. Copying is in transactions, so nothing is lost.
+        log.warning("leaving unfinished work to the next start")
+        os._exit(0)
+
+
+class _WebServer:
+    def __init__(self, application: ASGIApp, listener: socket.socket) -> None:
+        self._listener = listener
+        config = uvicorn.Config(
+            application, log_config=None, access_log=False, server_header=False, proxy_headers=False,
+            lifespan="off", ws="none", timeout_graceful_shutdown=STOP_SECONDS,
+        )  # fmt: skip
+        self._server = uvicorn.Server(config)
+
+    def run(self) -> None:
+        self._server.run([self._listener])
+
+    def stop(self) -> None:
+        self._server.should_exit = True
+
+
+def _web_servers(archive: Archive, keeper: Keeper, address: str, metrics_address: str | None) -> list[_WebServer]:
+    metrics, listener = Metrics(archive, keeper), _listen(address)
+    is_loopback = ipaddress.ip_address(listener.getsockname()[0]).is_loopback
+    servers = [_WebServer(portal_application(archive, keeper, metrics, is_loopback), listener)]
+    if metrics_address is not None:
+        servers.append(_WebServer(monitoring_application(keeper, metrics), second := _listen(metrics_address)))
+        log.info("the metrics are also at %smetrics", _url_of(second))
+    log.info("the portal of %s is at %s", archive, _url_of(listener))
+    if not is_loopback:
+        log.warning("the portal has no login: whoever reaches that address sees every user's jobs")
+    return servers
+
+
+def _listen(address: str) -> socket.socket:
+    host, port = _host_and_port(address)
+    try:
+        family, *_, place = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        return socket.create_server(place, family=family)
+    except (OSError, UnicodeError) as error:
+        raise GatewayError(f"cannot listen on {excerpt(address)}: {getattr(error, 'strerror', error)}") from None
+
+
+def _host_and_port(address: str) -> tuple[str, int]:
+    try:
+        parts = urlsplit("//" + (address if ":" in address else f":{address}").strip())
+        if parts.port is not None and not parts.path:
+            return parts.hostname or "127.0.0.1", parts.port
+    except ValueError:
+        pass
+    raise GatewayError(f"'{excerpt(address)}' is no address. Write it like 8618, 0.0.0.0:8618 or [::1]:8618.")
+
+
+def _url_of(listener: socket.socket) -> str:
+    host, port, *_ = listener.getsockname()
+    return f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"

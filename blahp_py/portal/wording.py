@@ -1,0 +1,53 @@
+"""How the pages write times, amounts and states. Times are in UTC, like the days of a report."""
+
+from datetime import UTC, datetime
+
+from blahp_py.archive.records import Attempt
+from blahp_py.ledger.records import End, State
+from blahp_py.text import printable
+
+UNKNOWN = "\N{EN DASH}"
+_UNITS = ((86400, "d"), (3600, "h"), (60, "min"), (1, "s"))
+_TONES: dict[str | None, str] = {End.PREEMPTED: "preempted", End.REMOVED: "quiet", End.TIME_LIMIT: "quiet"}
+
+
+def moment(at: float | None, layout: str = "%Y-%m-%d %H:%M:%S") -> str:
+    return datetime.fromtimestamp(at, UTC).strftime(layout) if at else UNKNOWN
+
+
+def duration(seconds: float | None) -> str:
+    """In its two largest units."""
+    if seconds is None:
+        return UNKNOWN
+    left = max(round(seconds), 0)
+    parts: list[str] = []
+    for size, unit in _UNITS:
+        count, left = divmod(left, size)
+        if count or parts:
+            parts.append(f"{count}\N{NO-BREAK SPACE}{unit}" if count else "")
+    return " ".join(parts[:2]).strip() or "0\N{NO-BREAK SPACE}s"
+
+
+def number(value: float | None) -> str:
+    if value is None:
+        return UNKNOWN
+    return f"{value:,.0f}" if value >= 10 else f"{round(value, 1 if value >= 1 else 2):g}"
+
+
+def coarse_state(state: str) -> str:
+    """Of a live attempt, as HTCondor calls it."""
+    return state if state in (State.RUNNING, State.HELD) else "idle"
+
+
+def verdict(attempt: Attempt) -> tuple[str, str]:
+    """A word or two, and the class that colours them."""
+    if not attempt.outcome:
+        return attempt.state, "running" if attempt.state == State.RUNNING else "quiet"
+    if attempt.outcome == End.EXITED and attempt.exit_code is not None:
+        return f"exit {attempt.exit_code}", "bad" if attempt.exit_code else "good"
+    return attempt.outcome.replace("_", " "), _TONES.get(attempt.outcome, "bad")
+
+
+def legible(script: str) -> str:
+    """Spells out what a browser would hide, or let reorder the line."""
+    return "\n".join("\t".join(map(printable, line.split("\t"))) for line in script.split("\n"))

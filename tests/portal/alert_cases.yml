@@ -1,0 +1,115 @@
+# For `promtool test rules`. Each case lists all of the alerts that fire.
+rule_files: [../../blahp_py/portal/service/alerts.yml]
+tests:
+  - name: a service that stays down
+    interval: 1m
+    input_series:
+      - {series: 'up{job="blahp-py", instance="a"}', values: 1 0x10}
+      - {series: 'up{job="other", instance="b"}', values: 0x10}
+    promql_expr_test:
+      - expr: &firing sum by (alertname, gateway) (ALERTS{alertstate="firing"})
+        eval_time: 4m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 8m
+        exp_samples:
+          - {labels: '{alertname="BlahpServiceDown"}', value: 1}
+
+  - name: a database outage is one alert
+    interval: 1m
+    input_series:
+      - {series: 'blahp_py_archive_up{instance="a"}', values: 0x20}
+      - {series: 'blahp_py_archive_age_seconds{instance="a", gateway="ce1"}', values: 0+60x20}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="BlahpArchiveDown"}', value: 1}
+
+  - name: a stale archive is not blamed on Slurm
+    interval: 1m
+    input_series:
+      - {series: 'blahp_py_archive_age_seconds{gateway="ce1"}', values: 0+60x20}
+      - {series: 'blahp_py_slurm_poll_age_seconds{gateway="ce1", user="pilot"}', values: 0+60x20}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="BlahpArchiveStale", gateway="ce1"}', value: 1}
+
+  - name: polls stop while the archive is current
+    interval: 1m
+    input_series:
+      - {series: 'blahp_py_archive_age_seconds{gateway="ce1"}', values: 2x20}
+      - {series: 'blahp_py_slurm_poll_age_seconds{gateway="ce1", user="pilot"}', values: 0+60x20}
+      - {series: 'blahp_py_slurm_poll_age_seconds{gateway="ce1", user="pilot2"}', values: 60x20}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 9m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 12m
+        exp_samples:
+          - {labels: '{alertname="BlahpSlurmNotPolled", gateway="ce1"}', value: 1}
+
+  - name: a source that stays faulty
+    interval: 1m
+    input_series:
+      - {series: 'blahp_py_archive_faulty_sources{gateway="ce1"}', values: 1x20}
+      - {series: 'blahp_py_archive_faulty_sources{gateway="ce2"}', values: 1x5 0x15}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="BlahpSourceFaulty", gateway="ce1"}', value: 1}
+
+  - name: ce1's requests fail, ce2's are slow, and ce3 makes none
+    interval: 1m
+    input_series:
+      - {series: 'blahp_py_slurm_request_seconds_count{gateway="ce1"}', values: 0+10x30}
+      - {series: 'blahp_py_slurm_request_seconds_sum{gateway="ce1"}', values: 0+5x30}
+      - {series: 'blahp_py_slurm_errors_total{gateway="ce1"}', values: 0+8x30}
+      - {series: 'blahp_py_slurm_request_seconds_count{gateway="ce2"}', values: 0+10x30}
+      - {series: 'blahp_py_slurm_request_seconds_sum{gateway="ce2"}', values: 0+150x30}
+      - {series: 'blahp_py_slurm_errors_total{gateway="ce2"}', values: 0+1x30}
+      - {series: 'blahp_py_slurm_request_seconds_count{gateway="ce3"}', values: 9x30}
+      - {series: 'blahp_py_slurm_request_seconds_sum{gateway="ce3"}', values: 900x30}
+      - {series: 'blahp_py_slurm_errors_total{gateway="ce3"}', values: 9x30}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 25m
+        exp_samples:
+          - {labels: '{alertname="BlahpSlurmErrors", gateway="ce1"}', value: 1}
+          - {labels: '{alertname="BlahpSlurmSlow", gateway="ce2"}', value: 1}
+
+  - name: failures count, but not preemptions or a few among many
+    interval: 1m
+    input_series:
+      - {series: 'blahp_py_attempts_ended_total{gateway="ce1", outcome="launch_failure"}', values: 0+5x40}
+      - {series: 'blahp_py_attempts_ended_total{gateway="ce1", outcome="exited"}', values: 0+5x40}
+      - {series: 'blahp_py_attempts_ended_total{gateway="ce2", outcome="preempted"}', values: 0+50x40}
+      - {series: 'blahp_py_attempts_ended_total{gateway="ce3", outcome="node_failure"}', values: 0+5x40}
+      - {series: 'blahp_py_attempts_ended_total{gateway="ce3", outcome="exited"}', values: 0+100x40}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 40m
+        exp_samples:
+          - {labels: '{alertname="BlahpAttemptsFailing", gateway="ce1"}', value: 1}
+
+  - name: jobs wait and none runs
+    interval: 4m
+    input_series:
+      - {series: 'blahp_py_jobs{gateway="ce1", state="idle"}', values: 5x200}
+      - {series: 'blahp_py_jobs{gateway="ce1", state="running"}', values: 0x200}
+      - {series: 'blahp_py_jobs{gateway="ce2", state="idle"}', values: 5x200}
+      - {series: 'blahp_py_jobs{gateway="ce2", state="running"}', values: 1x200}
+      - {series: 'blahp_py_jobs{gateway="ce3", state="idle"}', values: 0x200}
+      - {series: 'blahp_py_jobs{gateway="ce3", state="running"}', values: 0x200}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 11h
+        exp_samples: []
+      - expr: *firing
+        eval_time: 13h
+        exp_samples:
+          - {labels: '{alertname="BlahpNothingRuns", gateway="ce1"}', value: 1}

@@ -1,0 +1,116 @@
+"""`blahp-py serve` as a process of its own, seen over HTTP, and made-up days for it to show."""
+
+import http.client
+import math
+import random
+import re
+import signal
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from blahp_py.ledger.records import End
+from tests.support import site
+from tests.support.archive import routed_records
+
+SHIPPED = Path(__file__).parents[2] / "blahp_py/portal/service"
+BLAHP_PY = [sys.executable, "-c", "from blahp_py.admin.main import main; main()"]
+CHROMIUM_OFFLINE = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+
+
+@dataclass
+class Answer:
+    status: int
+    headers: http.client.HTTPMessage
+    text: str
+
+
+def request(port, path, method="GET", **headers):
+    """None while nothing listens."""
+    connection = http.client.HTTPConnection("127.0.0.1", port, timeout=90)
+    try:
+        connection.request(method, path, headers=headers)
+        response = connection.getresponse()
+        return Answer(response.status, response.headers, response.read().decode())
+    except ConnectionError:
+        return None
+    finally:
+        connection.close()
+
+
+def samples(metrics, name, **labels):
+    """The values of the series `blahp_py_NAME` that have these labels."""
+    found = (sample for family in text_string_to_metric_families(metrics) for sample in family.samples)
+    return [s.value for s in found if s.name == f"blahp_py_{name}" and labels.items() <= s.labels.items()]
+
+
+class Service:
+    """On a free port."""
+
+    def __init__(self, log, *arguments):
+        self._log = log
+        with log.open("w") as output:
+            self.process = subprocess.Popen([*BLAHP_PY, "serve", "--listen", "0", *arguments], stderr=output)
+
+    def __enter__(self):
+        try:
+            site.wait(lambda: self.port_of("portal") or self.process.poll() is not None, "the service to start")
+            assert self.process.poll() is None, self.log
+            self.port = self.port_of("portal")
+            self.await_health(200)
+        except BaseException:
+            self.process.kill()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.wait()
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    def port_of(self, what):
+        return (match := re.search(rf"the {what} .* http://127.0.0.1:(\d+)/", self.log)) and int(match[1])
+
+    def get(self, path, **options):
+        return request(self.port, path, **options)
+
+    def await_health(self, status):
+        site.wait(lambda: self.get("/health").status == status, f"/health to answer {status}")
+
+    def stop(self, number=signal.SIGTERM):
+        self.process.send_signal(number)
+        return self.process.wait(90)
+
+
+def add_a_day(gateway):
+    """Pilots of three VOs fill what the owners leave, and give way twice."""
+    chance, now, ledger = random.Random(1), time.time(), gateway.ledger()
+    owners_return = [now - 15 * 3600, now - 5.5 * 3600]
+    start, number = now - 27 * 3600, 5000
+    while (start := start + chance.expovariate((1.3 + math.sin((start - now) / 9000)) / 260)) < now:
+        vo, number, wait = chance.choice(["cms"] * 4 + ["atlas"] * 2 + ["dune"]), number + 2, chance.uniform(20, 500)
+        attempt = ledger.submit(number, start, slurm_id=880_000 + number, vo=vo, cores=8)
+        began, seconds = start + wait, chance.uniform(1, 3) * 3600
+        if began > now - 600:
+            continue
+        ledger.start(attempt, wait, f"n{chance.randint(1, 48):02}")
+        ends = [at + chance.uniform(0, 2400) for at in owners_return if chance.random() < 0.6]
+        if taken_at := next((at for at in ends if began < at < began + seconds), None):
+            ledger.end(attempt, taken_at - began, End.PREEMPTED, "Slurm preempted it.")
+        elif began + seconds < now:
+            ledger.end(attempt, seconds)
+
+
+def add_a_retried_job(gateway, ledger, at, script="#!/bin/bash\n#SBATCH --partition=backfill\n"):
+    """CE job 12.0 and grid job 13.0: preempted as Slurm's 90, and done as Slurm's 112."""
+    first = ledger.start(ledger.submit(12, at, slurm_id=90, script="first\n"))
+    ledger.end(first, 1800, End.PREEMPTED, "Slurm preempted it.")
+    ledger.run(12, at=at + 2000, node="n2", script=script)
+    gateway.append(gateway.history, routed_records(12, int(at) - 5))
