@@ -1,5 +1,6 @@
 """A submit description's jobs, from condor_submit's dry run. HTCondor's Python library needs a schedd for that."""
 
+import os
 import re
 
 from blahp_py.admin.htcondor import HTCondor
@@ -19,7 +20,9 @@ def submitted_jobs(description: str, condor: HTCondor) -> list[Ad]:
     # Newer releases take this for one job, and older ones refuse it.
     if not re.search(r"^[ \t]*(queue|include)\b", description, re.I | re.M):
         raise BadRequest("The submit description has no queue statement.")
-    with memory_file(description + "\n") as given, memory_file() as ads:
+    # The bytes as they were saved, whatever the locale.
+    saved = os.fsdecode(description.encode(errors="surrogateescape"))
+    with memory_file(saved + "\n") as given, memory_file() as ads:
         done = run_tool(
             "condor_submit", "-disable", "-maxjobs", str(MAX_JOBS),
             "-dry-run:cluster=1,full", f"/dev/fd/{ads.fileno()}", f"/dev/fd/{given.fileno()}",
