@@ -1,5 +1,6 @@
 """Puts the steps together: a job request becomes directives and a batch script."""
 
+import functools
 import os
 import re
 from dataclasses import dataclass
@@ -18,6 +19,9 @@ from blahp_py.translate.templates import DIRECTIVES, SCRIPT, Templates
 
 HIDDEN = "(hidden)"
 MAX_EXTRA_SUBMIT_ARGS = 10_000
+
+# Most of these lines are the same from job to job.
+_built_in_directive = functools.lru_cache(maxsize=64)(read_directive)
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,7 +84,7 @@ class Translator:
             log=_log_for_slurm(placement.log),
         )
         lines = map(str.strip, built_in.split("\n"))
-        return [*(read_directive(line) for line in lines if line.startswith(PREFIX)), *later]
+        return [*(_built_in_directive(line) for line in lines if line.startswith(PREFIX)), *later]
 
     def _run_folder(self, request: JobRequest, files: Files, placement: Placement) -> tuple[str, str]:
         """Its parent and its name. With no name, the payload runs in the parent itself."""
