@@ -1,5 +1,6 @@
 """The demo, run inside the site: pilots fill the idle nodes, and an owner's job takes one node back."""
 
+import json
 import sys
 import time
 from dataclasses import dataclass
@@ -136,6 +137,16 @@ def show_table(outcomes):
         print(row(*ids, *(outcome.accounting[name] for name in ("NodeList", "NCPUS", "State")), outcome.describe()))
 
 
+def show_archive(outcomes, owners_node):
+    """Returns where the archive does not tell what the demo saw."""
+    preempted = [outcome for outcome in outcomes if outcome.accounting["NodeList"] == owners_node]
+    for command in f"blahp-py trace {preempted[0].slurm_id}", "blahp-py report --by cluster":
+        print(f"\n# {command}\n{site.sh(command)}")
+    (row,) = json.loads(site.sh("blahp-py report --by cluster --json"))
+    counted, due = (row["attempts"], row["preempted"]), (len(outcomes), len(preempted))
+    return [] if counted == due else [f"attempts and preemptions in the report: {counted}, not {due}"]
+
+
 def main():
     sys.stdout.reconfigure(line_buffering=True)
     start_site()
@@ -152,6 +163,8 @@ def main():
     found = [fault for outcome in outcomes for fault in faults(outcome, owners_job["NodeList"])]
     if not 0 < gave_way < len(pilots):
         found.append("some pilots should have been preempted, and some not")
+    else:
+        found += show_archive(outcomes, owners_job["NodeList"])
     if found:
         sys.exit("\n".join(["The demo failed:", *found]))
 
