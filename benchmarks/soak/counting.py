@@ -15,7 +15,7 @@ KINDS = ("lost", "duplicated", "orphaned", "misreported")
 CLAIMS = {
     "preempted by": "PREEMPTED",
     "lost to a node failure": "NODE_FAIL",
-    "time limit": "TIMEOUT",
+    "its time limit": "TIMEOUT",
     "out of memory": "OUT_OF_MEMORY",
     "by an admin|manually": "CANCELLED",
 }

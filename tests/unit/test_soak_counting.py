@@ -38,7 +38,9 @@ FAIR = {
     "a signal": job(payload=CRASHES, report=Report(COMPLETED, "7", exit_signal=11)),
     "a preemption with its reason": preempted(exit_signal=15, exit_reason="Preempted by an owner's job"),
     "a preemption as a plain failure": preempted(exit_code=143),
-    "a hold for a refused submission": held("Slurm refused", runs=[], slurm_jobs={}),
+    "a hold for a refused submission": held(
+        "Job violates QOS policy (size and/or time limits)", runs=[], slurm_jobs={}
+    ),
     "a hold for a cancel": held("Cancelled by an admin", slurm_jobs={"7": SlurmJob("CANCELLED")}),
     "a rerun after a release": after(SlurmJob("CANCELLED"), releases=1),
     "a rerun after the soak's own hold": after(SlurmJob("CANCELLED", 15, True), releases=1, own_holds=1),
