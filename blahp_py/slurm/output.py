@@ -55,7 +55,8 @@ def squeue_jobs(lines: Iterable[str], separator: str) -> Iterator[SlurmJob]:
     for row in _rows(lines, separator, len(SQUEUE_FIELDS)):
         job_id, name, state, reason, status, preempted, restarts, submitted, started, ended, used, node, tres, cwd = row
         # PreemptTime can survive a requeue, and then belongs to an earlier run.
-        was_preempted = _number(preempted) >= max(1, _number(started))
+        # A job that is only completing when an owner takes its node gets a preemption time too.
+        was_preempted = max(1, _number(started)) <= _number(preempted) <= (_number(ended) or _number(preempted))
         yield SlurmJob(
             job_id, name, _state(state), sys.intern(reason), *_exit_status(status), was_preempted,
             _number(restarts), _number(submitted), _number(started), _number(ended), int(seconds(used)), _node(node),
