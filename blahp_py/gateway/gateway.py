@@ -123,6 +123,8 @@ class Gateway:
             try:
                 async with asyncio.timeout(PROXY_PATIENCE):
                     await self._services.files.run(sandbox.refresh_proxy, folder.placement_of(attempt), path)
+            except TimeoutError:
+                pass  # A failure would hold a healthy job. The copy is made when its file system answers.
             except (OSError, ValueError, TypeError) as error:
                 cause = getattr(error, "strerror", None) or repr(error)
                 raise GatewayError(

@@ -9,7 +9,7 @@ from blahp_py.errors import BadRequest
 from blahp_py.text import excerpt
 from blahp_py.translate.request import CLUSTER_NAME, require_slurm
 
-_FORM = re.compile(rf"/?([a-z]+)/(2[0-9]{{7}})/([1-9][0-9]{{0,8}})(?:@({CLUSTER_NAME}))?", re.ASCII | re.IGNORECASE)
+_FORM = re.compile(rf"/?([a-z]+)/(2[0-9]{{7}})/([1-9][0-9]{{0,9}})(?:@({CLUSTER_NAME}))?", re.ASCII | re.IGNORECASE)
 
 
 class JobId(NamedTuple):

@@ -80,7 +80,9 @@ def write_apel_record(settings: Settings, attempt: Attempt, submission: Submissi
             os.chmod(path, mode)
         # Without O_CREAT, which the kernel refuses for another user's file in a sticky folder.
         with open(os.open(path, os.O_WRONLY | os.O_APPEND), "a", encoding="utf-8") as file:
-            fcntl.lockf(file, fcntl.LOCK_EX)
+            # blahpd takes this lock too. The line is one append, so it does not wait for a holder that is stuck.
+            with contextlib.suppress(OSError):
+                fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             file.write(line)
     except OSError as error:
         log.error("the accounting record of %s is lost: %s: %s", attempt.job_id, error, line.strip())

@@ -62,8 +62,12 @@ def bring_back(placement: Placement, script_was_cut_short: bool) -> list[str]:
         return (
             [f"{placement.plan}, which says where the output goes, is unreadable: {_why(error)}"] if is_staged else []
         )
-    copies = [*(_left_in_run_folder(plan, placement) if script_was_cut_short else []), *plan.deliveries]
-    return [fault for source, destination in copies if (fault := _deliver(source, destination))]
+    copies, faults = plan.deliveries, []
+    try:
+        copies = _left_in_run_folder(plan, placement) + copies if script_was_cut_short else copies
+    except OSError as error:
+        faults.append(f"the run folder cannot be read: {_why(error)}")
+    return faults + [fault for source, destination in copies if (fault := _deliver(source, destination))]
 
 
 def refresh_proxy(placement: Placement, new_proxy: str) -> None:

@@ -18,6 +18,8 @@ from blahp_py.gateway.services import Services
 from blahp_py.gateway.tracking import note_allocation
 from blahp_py.ledger.records import Attempt, End, Outcome
 from blahp_py.slurm.interface import NoAccounting, Refused, SlurmError, SlurmJob
+from blahp_py.text import excerpt
+from blahp_py.translate.staging import staging_folder
 from blahp_py.workers import spawn, wait_up_to
 
 log = logging.getLogger(__name__)
@@ -107,7 +109,7 @@ class Settler:
             facts = await self._gather(attempt)
             if attempt.outcome or was_foreign != attempt.is_foreign or self._follows_claim(attempt, facts):
                 return True
-            if waited < _patience(attempt, facts):
+            if waited < (RECORD_WAIT if self._has_lost_sandbox(attempt, facts) else _patience(attempt, facts)):
                 return False
             _note_allocation(attempt, facts)
             outcome = outcomes.decide(attempt, facts.job, facts.evidence, time.time())
@@ -163,14 +165,22 @@ class Settler:
         return True
 
     async def _with_output_in_place(self, attempt: Attempt, facts: _Facts, outcome: Outcome) -> Outcome:
-        if not facts.evidence.claimed_by:
-            return outcome
-        was_cut_short = facts.evidence.record.ended is None
-        faults = await self._files.run(sandbox.bring_back, folder.placement_of(attempt), was_cut_short)
+        faults = []
+        if self._has_lost_sandbox(attempt, facts):
+            faults = [f"the job's sandbox in {excerpt(attempt.workdir, 300)} is gone or cannot be read"]
+        elif facts.evidence.claimed_by:
+            was_cut_short = facts.evidence.record.ended is None
+            faults = await self._files.run(sandbox.bring_back, folder.placement_of(attempt), was_cut_short)
         if not faults:
             return outcome
         facts.evidence.record.errors.append(("output", faults[0]))
         return outcomes.decide(attempt, facts.job, facts.evidence, time.time())
+
+    def _has_lost_sandbox(self, attempt: Attempt, facts: _Facts) -> bool:
+        """With staging_dir, a batch script that succeeded has put the output only half of the way."""
+        settings = self._services.site.config.settings
+        is_staged = bool(settings.staging_dir) and attempt.workdir == staging_folder(settings)
+        return is_staged and not facts.evidence.exists and facts.job is not None and facts.job.state == "COMPLETED"
 
     async def _close(self, attempt: Attempt) -> None:
         self._registry.ledger.save(attempt)

@@ -33,7 +33,8 @@ _FAILURES: list[tuple[type[SlurmError], str]] = [
     ),
     (NoAccounting, r"accounting storage is disabled"),
     (Busy, r"connect failure|unable to contact|connection refused|problem talking to the database|standby mode"),
-    (Busy, r"temporarily un|queue full|try again|submitjob|submit limit reached|rate limit|munge (en|de)code failed"),
+    (Busy, r"temporarily un|queue full|unable to create job record|submitjob|submit limit reached"),
+    (Busy, r"rate limit|munge (en|de)code failed"),
 ]
 
 

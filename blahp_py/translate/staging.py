@@ -20,7 +20,11 @@ class Staging:
 
 def workdir_for(files: Files, settings: Settings) -> str:
     """Where the attempt's folder goes."""
-    return os.path.join(os.path.expanduser(settings.staging_dir), user_name()) if settings.staging_dir else files.iwd
+    return staging_folder(settings) if settings.staging_dir else files.iwd
+
+
+def staging_folder(settings: Settings) -> str:
+    return os.path.join(os.path.expanduser(settings.staging_dir), user_name())
 
 
 def plan_staging(files: Files, settings: Settings, placement: Placement) -> Staging:

@@ -1,5 +1,6 @@
 """Nodes that cannot see SPOOL."""
 
+import shutil
 from pathlib import Path
 
 import pytest
@@ -34,6 +35,15 @@ def test_a_spooled_pilot_runs_on_nodes_that_cannot_see_spool():
     assert condor.collect(pilot)["ExitCode"] == 3
     assert [(pilot.folder / name).read_text() for name in ("out", "result")] == ["file\nstream\n", "made\n"]
     assert list((STAGING / "pilot").iterdir()) == []
+
+
+def test_a_sandbox_that_is_gone_is_no_success():
+    use_staging()
+    with Gahp() as gahp:
+        job = gahp.submit(ads.job_ad())
+        slurm.await_end(job)
+        shutil.rmtree(STAGING / "pilot")
+        assert "is gone or cannot be read" in gahp.final_status(job, seconds=200)["HoldReason"]
 
 
 @pytest.mark.site("munge")

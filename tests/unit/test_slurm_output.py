@@ -78,6 +78,7 @@ def test_an_unclear_id_is_not_guessed(printed):
 @pytest.mark.parametrize(
     ("said", "kind"),
     [
+        ("sbatch: error: Invalid account. Fix it and try again", Refused),
         ("Batch job submission failed: Socket timed out on send/recv operation", AnswerLost),
         ("Zero Bytes were transmitted or received", AnswerLost),
         ("Unable to contact slurm controller (receive failure)", AnswerLost),

@@ -12,6 +12,7 @@ from blahp_py.gateway.schedd import Knows, parse_queue
 def test_blahpds_ids_are_read_and_written():
     assert JobId.parse("slurm/20261225/42@Beta") == JobId(date(2026, 12, 25), "42", "beta")
     assert str(JobId.parse("slurm/20261225/42")) == "slurm/20261225/42"
+    assert JobId.parse("slurm/20261225/1006632961").slurm_id == "1006632961"
 
 
 NUMBERS = ["0", "--me", "1,2", "1@all", "1@-x", "1@a,b", "9" * 20]
