@@ -6,14 +6,24 @@ from pathlib import Path
 
 from blahp_py.archive.copying.history import HistorySource
 from blahp_py.archive.copying.job_queue import QueueSource
-from blahp_py.archive.copying.source import Source
+from blahp_py.archive.copying.source import Position, Scope, Source, SourceFault
 
 CE_CONFIG = Path("/etc/condor-ce/condor_config")
 
 
+class _Unlocated:
+    name = HistorySource.name
+
+    def read(self, position: Position, scope: Scope) -> None:
+        raise SourceFault("condor_config_val gave no answer. Does this host's name resolve?")
+
+
 def find_schedd() -> list[Source]:
     """Nothing on a host without HTCondor, such as a login node."""
-    history, queue = _path_in("HISTORY"), _path_in("JOB_QUEUE_LOG")
+    try:
+        history, queue = _path_in("HISTORY"), _path_in("JOB_QUEUE_LOG")
+    except subprocess.TimeoutExpired:
+        return [_Unlocated()]
     return [*([HistorySource(history)] if history else []), *([QueueSource(queue)] if queue else [])]
 
 
@@ -26,7 +36,7 @@ def _path_in(setting: str) -> Path | None:
     command = ["condor_config_val", "-subsystem", "SCHEDD", setting]
     try:
         printed = subprocess.run(command, capture_output=True, env=environment, timeout=20, check=True).stdout.strip()
-    except (OSError, subprocess.SubprocessError):
+    except (OSError, subprocess.CalledProcessError):
         return None
     path = Path(os.fsdecode(printed))
     return path if printed and os.path.isdir(path.parent) else None
