@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 JOBS ?= $(shell echo $$(( $$(nproc) * 3 )))
 SHELL_SCRIPTS := .ci/run tests/portal/get-tools $(shell grep -rlI '^\#!/bin/bash' benchmarks container job_router)
 
-.PHONY: bench test quick lint sites soak demo shell clean-sites
+.PHONY: bench bench-archive test quick lint sites soak demo shell clean-sites
 
 test: lint sites
 	tests/portal/get-tools $(BIN)
@@ -27,6 +27,9 @@ sites:
 
 bench:
 	$(PYTHON) -m benchmarks.speed $(BENCH)
+
+bench-archive:
+	$(PYTHON) -m benchmarks.archive $(BENCH)
 
 soak:
 	container/run --start '' -- python -m benchmarks.soak blahpd $(SOAK)

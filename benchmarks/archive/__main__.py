@@ -1,0 +1,39 @@
+"""Measures the archive on a new site, prints the tables, and writes them into docs/archive.md."""
+
+import argparse
+import subprocess
+import sys
+from pathlib import Path
+
+from benchmarks.speed.report import publish
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+SUITE = "trixie"
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.archive", description=__doc__)
+    parser.add_argument("--cache", type=Path, default=CHECKOUT / "build/archive", help="keeps the filled databases")
+    parser.add_argument("--fill-only", action="store_true", help="fill the cache, and measure nothing")
+    parser.add_argument("--scale", type=float, default=1, help="shrinks the sizes for a trial, which only prints")
+    options = parser.parse_args()
+    if options.scale < 0.01:
+        parser.error("--scale must be at least 0.01")
+    cache = options.cache / f"scale-{options.scale:g}"
+    cache.mkdir(parents=True, exist_ok=True)
+    site = [CHECKOUT / "container/run", "--suite", SUITE, "--start", "", "--bind", f"{cache}:/cache", "--"]
+    inside = [
+        "python",
+        "-m",
+        "benchmarks.archive.rounds",
+        str(options.scale),
+        "fill" if options.fill_only else "measure",
+    ]
+    done = subprocess.run([*site, *inside], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True)
+    print(done.stdout, end="")
+    if done.returncode == 0 and options.scale == 1 and not options.fill_only:
+        publish(CHECKOUT / "docs/archive.md", "archive", SUITE, done.stdout.strip())
+    sys.exit(done.returncode)
+
+
+main()

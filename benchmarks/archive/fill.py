@@ -1,0 +1,68 @@
+"""Fills an archive with a month of jobs, in SQL alone. Job N is CE job 2N.0, grid job 2N+1.0 and Slurm job N."""
+
+import sqlalchemy as sa
+
+from blahp_py.archive import ads, schema
+
+DAYS = 30
+# Ads and scripts of their real size would make five million jobs take 40 GB in each database.
+STUB = ads.pack(b"A = 1")
+
+_JOBS = """(SELECT n, {start} + n * {gap} AS t, 'user' || (n % 200) AS who, 'vo' || (n % 20) AS vo,
+    (2 * n) || '.0' AS ce, (2 * n + 1) || '.0' AS grid, 'slurm/20260101/' || n AS gahp FROM {numbers}) AS jobs"""
+_ATTEMPT = {
+    "id": "n", "gateway": "'large'", "username": "who", "tag": "grid || '_bp1_0123456789abcdef_abcdef'",
+    "gahp_id": "gahp", "slurm_id": "'' || n", "condor_id": "grid", "ce_job_id": "ce", "vo": "vo", "state": "'ended'",
+    "cluster": "'cluster' || (n / 200 % 4)", "node": "'node' || (n % 4999)", "partition": "'backfill'",
+    "outcome": "CASE n % 7 WHEN 0 THEN 'preempted' WHEN 1 THEN 'time_limit' WHEN 2 THEN 'removed' ELSE 'exited' END",
+    "cores": "8", "exit_code": "0", "created_at": "t", "started_at": "t + 60", "ended_at": "t + 3660",
+    "wall_seconds": "3600",
+}  # fmt: skip
+_CONDOR_JOB = {
+    "id": "2 * n + copy", "gateway": "'large'", "job_id": "(2 * n + copy) || '.0'", "place": "'history'",
+    "username": "who", "vo": "vo", "status": "'completed'", "universe": "5 + 4 * copy", "queued_at": "t - 2 + copy",
+    "routed_from": "CASE copy WHEN 1 THEN ce ELSE '' END", "routed_to": "CASE copy WHEN 0 THEN grid ELSE '' END",
+    "gahp_id": "CASE copy WHEN 1 THEN gahp ELSE '' END", "slurm_id": "CASE copy WHEN 1 THEN '' || n ELSE '' END",
+    "completed_at": "t + 3670", "ad": ":stub",
+}  # fmt: skip
+_COPIES = "(SELECT 0 AS copy UNION ALL SELECT 1) AS copies"
+_STEPS = """(SELECT 0 AS delay, 'created' AS kind UNION ALL SELECT 1, 'submitted' UNION ALL SELECT 60, 'running'
+    UNION ALL SELECT 3660, 'ended') AS steps"""
+_DAILY_TOTALS = """INSERT INTO daily_totals SELECT CAST(ended_at AS BIGINT) / 86400, gateway, username, vo, cluster,
+    outcome, count(*), sum(CASE outcome WHEN 'exited' THEN 1 ELSE 0 END), sum(cores * wall_seconds), count(*),
+    sum(started_at - created_at) FROM attempts GROUP BY 1, 2, 3, 4, 5, 6"""
+
+
+def fill(archive, count, end):
+    """Whole or not at all."""
+    counted = f"(WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c WHERE n < {count}) SELECT n FROM c)"
+    numbers = counted if archive.is_sqlite else f"generate_series(1, {count}) AS n"
+    jobs = _JOBS.format(start=end - DAYS * schema.DAY, gap=DAYS * schema.DAY / count, numbers=numbers)
+    indexes = [*schema.attempts.indexes, *schema.condor_jobs.indexes]
+    with archive.writing() as connection:
+        for index in indexes:
+            index.drop(connection)
+        for statement in (
+            _insert(schema.attempts, _ATTEMPT, jobs),
+            _insert(schema.condor_jobs, _CONDOR_JOB, f"{jobs} CROSS JOIN {_COPIES}"),
+            f"INSERT INTO events SELECT n, t + delay, kind, '' FROM {jobs} CROSS JOIN {_STEPS}",
+            f"INSERT INTO scripts SELECT n, :stub FROM {jobs}",
+            _DAILY_TOTALS,
+        ):
+            connection.execute(sa.text(statement), {"stub": STUB})
+        for index in indexes:
+            index.create(connection)
+        if not archive.is_sqlite:
+            for table in "attempts", "condor_jobs":
+                connection.exec_driver_sql(f"SELECT setval('{table}_id_seq', max(id)) FROM {table}")
+            connection.exec_driver_sql("ANALYZE")
+
+
+def is_filled(archive):
+    with archive.reading() as connection:
+        return bool(connection.scalar(sa.select(schema.attempts.c.id).limit(1)))
+
+
+def _insert(table, values, source):
+    values = {column.name: "''" for column in table.c if not column.nullable} | values
+    return f"INSERT INTO {table.name} ({', '.join(values)}) SELECT {', '.join(values.values())} FROM {source}"
