@@ -91,9 +91,18 @@ def _find(connection: sa.Connection, text: str, gateway: str) -> list[Job]:
     seeds: list[Attempt | CondorJob] = [*_attempts(connection, of_attempts).values(), *_ads(connection, of_ads)]
     jobs: list[Job] = []
     for seed in sorted(seeds, key=_born, reverse=True):
-        if len(jobs) < MAX_JOBS and not any(seed in job.attempts or seed in job.condor_jobs for job in jobs):
+        if len(jobs) < MAX_JOBS and not any(_is_part_of(job, seed) for job in jobs):
             jobs.append(_Family(connection, seed).job())
     return jobs
+
+
+def _is_part_of(job: Job, seed: Attempt | CondorJob) -> bool:
+    """By its key, because the row of a live job can change between two queries."""
+    if (seed.gateway, seed.username) != (job.gateway, job.username):
+        return False
+    if isinstance(seed, CondorJob):
+        return any((ad.job_id, ad.queued_at) == (seed.job_id, seed.queued_at) for ad in job.condor_jobs)
+    return any(attempt.tag == seed.tag for attempt in job.attempts)
 
 
 def _conditions(text: str) -> tuple[sa.ColumnElement[bool], sa.ColumnElement[bool]]:

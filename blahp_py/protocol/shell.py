@@ -15,7 +15,7 @@ from blahp_py.gateway.journal import start_logging
 from blahp_py.protocol.dispatch import carry_out
 from blahp_py.protocol.session import Reply, Request, Session
 from blahp_py.protocol.wire import Line, LineReader
-from blahp_py.workers import spawn, wait_up_to
+from blahp_py.workers import spawn, wait_for_event, wait_up_to
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +24,8 @@ blahp-py-gahp speaks HTCondor's batch GAHP protocol on standard input and output
 The gridmanager starts it: set SLURM_GAHP or BATCH_GAHP to its path in HTCondor's configuration."""
 STDIN, STDOUT, STDERR = 0, 1, 2
 FINISH_SECONDS = 2
+SIGNAL_SECONDS = 0.5
+"""A gridmanager that leaves in order closes the pipe, and then sends SIGTERM."""
 
 
 class Shell:
@@ -36,7 +38,7 @@ class Shell:
         self._gateway = Gateway()
         self._requests: set[asyncio.Task[None]] = set()
         self._over = asyncio.Event()
-        self._was_asked_to_end = False
+        self._asked_to_end = asyncio.Event()
         self._held_back: bytes | None = None
 
     async def run(self) -> None:
@@ -46,10 +48,11 @@ class Shell:
         self._loop.add_reader(STDIN, self._read)
         await self._over.wait()
         await wait_up_to(FINISH_SECONDS, *self._requests)
-        await self._gateway.stop(self._was_asked_to_end)
+        await wait_for_event(SIGNAL_SECONDS, self._asked_to_end)
+        await self._gateway.stop(self._asked_to_end.is_set())
 
     def _end_as_asked(self) -> None:
-        self._was_asked_to_end = True
+        self._asked_to_end.set()
         self._end()
 
     def _end(self) -> None:

@@ -21,7 +21,7 @@ VARYING = re.compile(
 )
 # docs/transports.md lists these.
 ONLY_FROM_SBATCH = {
-    "commands": set(),
+    "commands": {"SubmitLine"},  # It holds the tag, which is the job's own.
     "slurmrestd": {"SubmitLine"},
     "pyslurm": {"SubmitLine", "TresPerTask", "OOMKillStep"},
 }

@@ -54,11 +54,12 @@ class _Comparison:
     def __init__(self, views: Views) -> None:
         self._views = views
         self._in_slurm = {_key(job): job for jobs in views.slurm.values() for job in jobs}
-        self._holders = {self._held_key(job): job for job in views.schedd.jobs if job.gahp_id}
         self._awaited = {job.job_id for job in views.schedd.jobs if _is_active(job) and not job.gahp_id}
         self._by_tag = {(row.username, row.tag): row for row in views.attempts}
         self._own = [row for row in views.attempts if row.gateway == views.gateway]
         self._by_slurm_id = {_key(row): row for row in sorted(self._own, key=lambda row: row.created_at)}
+        self._by_gahp_id = {(row.username, row.gahp_id): row for row in self._own}
+        self._holders = {self._held_key(job): job for job in views.schedd.jobs if job.gahp_id}
 
     def findings(self) -> Iterator[Finding]:
         for job in self._in_slurm.values():
@@ -130,6 +131,9 @@ class _Comparison:
 
     def _held_key(self, job: GridJob) -> SlurmKey:
         slurm_id, _, cluster = job.gahp_id.rpartition("/")[2].partition("@")
+        # Where an sbatch wrapper made two jobs of one attempt, the one that runs may not be the one in the id.
+        if attempt := self._by_gahp_id.get((job.username, job.gahp_id)):
+            slurm_id = attempt.slurm_id
         return job.username, cluster.lower() or self._views.default_cluster, slurm_id
 
     def _is_settled(self, moment: float) -> bool:

@@ -19,6 +19,8 @@ T = TypeVar("T")
 
 MAX_CORES = 1_000_000
 MAX_SECONDS = 366 * schema.DAY
+LONGEST_LIFE = 365 * 86400
+"""An attempt that has no end is taken to be alive, and kept, for so long."""
 _IN_LEDGER = {"gahp_id": "job_id", "cluster": "lower(coalesce(nullif(cluster, ''), cluster_name))"}
 LEDGER_COLUMNS = [_IN_LEDGER.get(name, name) for name in Attempt._fields[2:]]
 _STATES, _OUTCOMES = frozenset(map(str, State)), frozenset(map(str, End))
@@ -76,7 +78,7 @@ class LedgerRows:
         self._attempts = {
             attempt.tag: (attempt, script)
             for attempt, script in self._sound(self._attempt, printed["attempts"])
-            if (attempt.ended_at or attempt.created_at) >= scope.horizon
+            if (attempt.ended_at or attempt.created_at + LONGEST_LIFE) >= scope.horizon
         }
         self._events = list(self._sound(_event, printed["events"]))
         self.call_totals = dict(self._sound(_calls, printed["calls"]))

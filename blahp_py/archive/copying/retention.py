@@ -5,7 +5,7 @@ import time
 import sqlalchemy as sa
 
 from blahp_py.archive import schema
-from blahp_py.archive.copying.ledger_rows import delete_attempts
+from blahp_py.archive.copying.ledger_rows import LONGEST_LIFE, delete_attempts
 from blahp_py.archive.copying.source import Scope
 
 BATCH = 2000
@@ -19,6 +19,7 @@ def prune(connection: sa.Connection, scope: Scope) -> bool:
     gateways, horizon = [scope.gateway, *retired], scope.horizon
 
     old = _a.gateway.in_(gateways) & (_a.created_at < horizon) & (sa.func.coalesce(_a.ended_at, 0) < horizon)
+    old &= (_a.ended_at > 0) | (_a.created_at < horizon - LONGEST_LIFE) | _a.gateway.in_(retired)
     attempt_ids = list(connection.scalars(sa.select(_a.id).where(old).order_by(_a.created_at).limit(BATCH)))
     delete_attempts(connection, attempt_ids)
 

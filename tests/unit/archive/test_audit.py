@@ -21,6 +21,7 @@ CASES = {
     "the schedd has lost it": ({}, None, {}, ["orphan"]),
     "it is held with no id": ({}, {"status": "held", "gahp_id": ""}, {}, ["orphan"]),
     "another user's ad names it": ({}, {"username": "thief"}, {}, ["lost", "orphan"]),
+    "its twin ran the payload": ({"slurm_id": "6"}, {}, {"slurm_id": "6"}, []),
     "it was renamed": ({"name": "pilot"}, None, {}, ["orphan"]),
     "it is new": ({"submitted_at": NEW}, None, {"created_at": NEW}, []),
     "it will be adopted": ({}, {"status": "idle", "gahp_id": ""}, {}, []),

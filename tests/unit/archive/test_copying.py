@@ -240,6 +240,12 @@ def test_the_queue_is_mirrored_from_its_log(gateway, archive, monkeypatch):
     assert count(archive, schema.queue_entries) == 4
 
 
+def test_retention_spares_a_job_that_is_still_alive(gateway, archive):
+    gateway.ledger().submit(1, at=T0 - 100 * DAY)
+    gateway.sync(retention_days=30), gateway.sync(retention_days=30)
+    assert [row.ce_job_id for row in attempts(archive)] == ["1.0"]
+
+
 def test_retention_prunes_this_gateway_s_old_rows_and_never_takes_them_in_again(gateway, archive, monkeypatch):
     monkeypatch.setattr(retention, "BATCH", 2)
     ledger, old = gateway.ledger(), T0 - 100 * DAY
