@@ -23,7 +23,7 @@ def test_jobs_in_flight_survive_a_switch_either_way():
             jobs[command] = (ad, gahp.submit(ad), gahp.submit(ads.job_ad(Queue="parked")))
     site.write("/tmp/go", "")
     for command, (ad, ending, parked) in zip(reversed(commands), jobs.values(), strict=True):
-        slurm.accounting(ending)
+        slurm.accounting(ending, "State")
         with Gahp(command) as successor:
             assert (successor.final_status(ending)["ExitCode"], ads.output(ad, "result")) == (5, "made\n")
             assert successor.status(parked)["JobStatus"] == IDLE
