@@ -16,7 +16,9 @@ T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
 
 GATHER_SECONDS = 0.002
-STALL_SECONDS = 0.02
+STALL_SECONDS = 0.03
+BRISK = 5
+"""A trip that finishes fewer calls in STALL_SECONDS has stalled."""
 
 
 class Errands:
@@ -44,7 +46,9 @@ class Errands:
                 self._idle_threads -= 1
                 trip = self._workers.run(self._run_queued)
                 trip.add_done_callback(self._note_return)
-                await wait_up_to(STALL_SECONDS, trip)
+                # While a trip is brisk, a second thread would only fight it for the interpreter.
+                while not await wait_up_to(STALL_SECONDS, trip) and len(self._finished) >= BRISK:
+                    self._hand_out()
             self._hand_out()
 
     def _run_queued(self) -> None:

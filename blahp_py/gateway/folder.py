@@ -58,8 +58,9 @@ def attempts_in(workdir: str, condor_id: str, key: str) -> list[Tag]:
 
 
 def phase(placement: Placement) -> Phase:
-    names = _names_in(placement.folder) or []
-    return Phase.ENDED if "ended" in names else Phase.STARTED if names else Phase.WAITING
+    """A folder that is gone has most likely been closed by another GAHP."""
+    names = _names_in(placement.folder)
+    return Phase.ENDED if names is None or "ended" in names else Phase.STARTED if names else Phase.WAITING
 
 
 def read_evidence(placement: Placement) -> Evidence:

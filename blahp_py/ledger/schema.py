@@ -4,6 +4,7 @@ import dataclasses
 import operator
 import os
 import sqlite3
+import sys
 import uuid
 import zlib
 from typing import Any
@@ -114,7 +115,7 @@ def attempt_row(attempt: Attempt) -> list[Any]:
 
 def attempt_from(row: tuple[Any, ...]) -> Attempt:
     attempt, (end, *details) = Attempt(*row[: len(_PLAIN)]), row[len(_PLAIN) :]
-    attempt.workdir, attempt.state = os.fsdecode(attempt.workdir), State(attempt.state)
+    attempt.workdir, attempt.state = sys.intern(os.fsdecode(attempt.workdir)), State(attempt.state)
     attempt.cancel_cause = End(attempt.cancel_cause) if attempt.cancel_cause else None
     attempt.outcome = Outcome(End(end), *details) if end else None
     return attempt

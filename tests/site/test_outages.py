@@ -71,7 +71,7 @@ def test_a_frozen_controller_loses_answers_but_no_job_is_doubled():
 def test_a_submit_limit_and_a_full_queue_are_sat_out():
     site.sh("sacctmgr -i add account grid; sacctmgr -i add user pilot account=grid MaxSubmitJobs=1")
     site.sh("sacctmgr -i add user hpc account=grid")
-    slurm.configure("AccountingStorageEnforce=associations,limits", "MaxJobCount=4", "MinJobAge=2", without="MaxJobC")
+    slurm.configure("AccountingStorageEnforce=associations,limits", "MaxJobCount=5", "MinJobAge=2", without="MaxJobC")
     with Gahp() as gahp:
         first = gahp.submit(ads.job_ad(Queue="parked"))
         second = gahp.send("BLAH_JOB_SUBMIT", ad_text(ads.job_ad(Queue="parked")))
@@ -80,9 +80,11 @@ def test_a_submit_limit_and_a_full_queue_are_sat_out():
         site.sh("sacctmgr -i modify user pilot set MaxSubmitJobs=-1")
         assert await_result(gahp, second)[0] == "0"
 
-        owners = [slurm.sbatch("true", "-p", "parked") for _ in range(2)]
+        # Releases differ by one in how many jobs MaxJobCount lets in.
+        flood = "timeout 5 sbatch --parsable -p parked -o /dev/null --wrap true"
+        owners = site.sh(f"while {flood}; do :; done", "hpc").split()
         third = gahp.send("BLAH_JOB_SUBMIT", ad_text(ads.job_ad(Queue="parked")))
-        site.wait(lambda: "MaxJobCount" in site.sh("cat /var/log/slurm/slurmctld.log"), "the queue to be full")
+        site.wait(lambda: site.processes("pilot", "sbatch"), "sbatch to wait for room")
         assert gahp.status(first)["JobStatus"] == IDLE
         site.run("scancel", *owners)
         assert await_result(gahp, third)[0] == "0"

@@ -135,8 +135,9 @@ class Gahp:
         if not self._announced:
             line = self.read_line(RESULT_SECONDS)
             assert line == ["R"], f"text outside a reply: {line}"
-        count = int(self.ask("RESULTS")[1])
+        # Before the request, because blahpd can announce the next results ahead of its reply.
         self._announced = False
+        count = int(self.ask("RESULTS")[1])
         return [self.read_line() for _ in range(count)]
 
     def ask(self, *words):
