@@ -20,6 +20,7 @@ def start_schedd(host, *settings):
         site.stop("condor")
         site.run("scancel", "--partition=backfill")
     site.sh(f"rm -f /var/spool/condor/{{job_queue.log,history}} /var/log/condor/GridmanagerLog.* {CE_DEFAULTS}")
+    site.sh("rm -rf /var/spool/condor/[0-9]*")  # Job ids start again, and may now be another user's.
     if host == "ce":
         shutil.copy(Path(__file__).with_name("ce_stand_in.conf"), CE_DEFAULTS)
     site.write(condor.OVERRIDES, "BACKFILL_TRUSTED_USERS =\nPERIODIC_EXPR_INTERVAL = 1\n")

@@ -18,6 +18,7 @@ import pytest
 
 from blahp_py.config.places import Places
 from blahp_py.gateway import gateway, journal
+from blahp_py.gateway.exit_record import EXIT_NO_CLAIM
 from blahp_py.ledger import location
 from blahp_py.slurm.interface import AnswerLost, Busy, NoAccounting, SlurmJob
 from blahp_py.workers import Workers
@@ -89,13 +90,15 @@ class SimulatedSlurm:
             self._enqueue(self._late.pop())
 
     def start_jobs(self):
-        """Each script runs to its end at once, but Slurm says RUNNING until `end_jobs`."""
+        """Each script runs to its end at once, but Slurm says RUNNING until `end_jobs` if it ran a payload."""
         for job in self.with_state("PENDING"):
             environment = {"PATH": os.defpath, "SLURM_JOB_ID": job.id, "SLURMD_NODENAME": "n1"}
             script = self._scripts[job.id]
             done = subprocess.run(["bash", "-c", script], env=environment, capture_output=True, timeout=60)
             self._exit_codes[job.id] = done.returncode
             self._set(job, state="RUNNING", node="n1", started_at=int(time.time()))
+            if done.returncode == EXIT_NO_CLAIM:
+                self._set(self.queue[job.id], state="FAILED", exit_code=done.returncode)
 
     def end_jobs(self):
         for job in self.with_state("RUNNING"):
