@@ -16,6 +16,7 @@ from tests.support import ads
 from tests.support.gridmanager import ad_text
 from tests.support.simulation import Simulation
 
+LATEST_SBATCH = 100
 jobs = st.integers(0, 2)
 kill_after = st.integers(0, 70)
 
@@ -113,11 +114,15 @@ class Life(RuleBasedStateMachine):
     @rule(seconds=st.sampled_from([1, 10, 100]))
     def time_passes(self, seconds):
         self.world.run(asyncio.sleep(seconds))
+        if seconds >= LATEST_SBATCH:
+            self.slurm_moves_on("land_late_jobs")
 
-    @precondition(lambda self: any(job.id for job in self.jobs))
+    @precondition(lambda self: not self.slurm.is_down and any(job.id for job in self.jobs))
     @rule()
     def ledger_is_deleted_under_the_gahp(self):
-        self.time_passes(1)
+        # A stray that lands after every record of it is gone stays until it starts, and then leaves.
+        self.slurm_moves_on("land_late_jobs")
+        self.time_passes(70)
         for path in self.folder.glob("blahp-py-*/ledger.sqlite*"):
             path.unlink()
         self.time_passes(30)
