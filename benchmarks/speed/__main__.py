@@ -12,7 +12,7 @@ from pathlib import Path
 from benchmarks.speed import report
 
 CHECKOUT = Path(__file__).resolve().parents[2]
-TIMED = ("start", "submit", "transports", "chain", "queue")
+TIMED = ("start", "submit", "transports", "chain", "queue", "growth")
 # These count, or mostly wait, so they run side by side.
 UNTIMED = ("quiet", "lag", "finished")
 ROUNDS = TIMED + UNTIMED

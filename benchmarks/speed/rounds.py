@@ -103,7 +103,7 @@ def _into_slurm(description, count):
 
 def queue(bench):
     """One queue, filled once, serves both GAHPs and all repeats."""
-    small, large = bench.size(10_000), bench.size(100_000)
+    small = bench.size(10_000)
     own = _fill(small)
     for runner, command in bench.turns():
         _sweep(bench, runner, command, own, f"{small:,} live jobs")
@@ -113,6 +113,13 @@ def queue(bench):
         with Gahp(command, "pilot2") as gahp:
             rate = _statuses_of_pending(gahp, foreign)
         bench.record(f"statuses a second, {small:,} jobs from bare sbatch", runner, rate)
+
+
+def growth(bench):
+    small, large = bench.size(10_000), bench.size(100_000)
+    own = _fill(small)
+    for _ in bench.repeats:
+        _sweep(bench, "ours", site.GAHP, own, f"{small:,} live jobs")
     own += _fill(large - small)
     for _ in bench.repeats:
         _sweep(bench, "ours", site.GAHP, own, f"{large:,} live jobs")
