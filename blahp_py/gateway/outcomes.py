@@ -103,8 +103,8 @@ def _stopped(job: SlurmJob | None, evidence: Evidence) -> Verdict | None:
     # Where Slurm enforces memory by polling and not by cgroups, the job's state says only that it was killed.
     if evidence.state_in_log and (job is None or job.state in ("FAILED", "CANCELLED")):
         return _BY_STATE[evidence.state_in_log]
-    # The jobs of a failed node get a preemption time too, if an owner's job takes the node while they complete.
-    if job and job.was_preempted and job.state != "NODE_FAIL":
+    # A job that was cancelled or lost its node gets a preemption time too, if an owner takes the node meanwhile.
+    if job and job.was_preempted and job.state not in ("NODE_FAIL", "CANCELLED"):
         return _BY_STATE["PREEMPTED"]
     if job and job.state in _BY_STATE:
         return _BY_STATE[job.state]

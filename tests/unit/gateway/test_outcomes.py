@@ -67,6 +67,7 @@ def ended(*lines):
         (slurm("FAILED", signal=9), ran("exit_code=0"), End.OUTPUT_FAILURE, None, None),
         (FORGOTTEN, ran("exit_code=0"), End.OUTPUT_FAILURE, None, None),
         (slurm("CANCELLED"), ended("signal=TERM 1050", "exit_code=0"), End.CANCELLED, None, None),
+        (slurm("CANCELLED", was_preempted=True), ran(), End.CANCELLED, None, None),
         (FORGOTTEN, UNCLAIMED, End.CANCELLED, None, None),
         (slurm("COMPLETED"), UNCLAIMED, End.UNKNOWN, None, None),
         (slurm("FAILED"), NO_FOLDER, End.UNKNOWN, None, None),
