@@ -11,6 +11,7 @@ from dataclasses import astuple, dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
+from blahp_py.backfill.decisions import Decision
 from blahp_py.batching import Batcher
 from blahp_py.errors import GatewayError
 from blahp_py.ledger import schema
@@ -41,13 +42,14 @@ class _Batch:
     attempts: dict[Attempt, None] = field(default_factory=dict)
     submissions: list[Submission] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
+    decisions: list[Decision] = field(default_factory=list)
     forgotten: list[str] = field(default_factory=list)
     calls: dict[str, CallCount] = field(default_factory=dict)
     prune_before: float | None = None
     written: "asyncio.Future[bool]" = field(default_factory=asyncio.Future)
 
     def __bool__(self) -> bool:
-        return bool(self.attempts or self.calls or self.prune_before)
+        return bool(self.attempts or self.calls or self.decisions or self.prune_before)
 
     def count(self, calls: CallCount) -> None:
         self.calls.setdefault(calls.operation, CallCount(calls.operation)).add(calls)
@@ -58,6 +60,7 @@ class _Batch:
         self.attempts = failed.attempts | self.attempts
         self.forgotten += failed.forgotten
         self.submissions = (failed.submissions + self.submissions)[:MAX_UNWRITTEN]
+        self.decisions = (failed.decisions + self.decisions)[:MAX_UNWRITTEN]
         self.events = (failed.events + self.events)[:MAX_UNWRITTEN]
 
 
@@ -84,6 +87,10 @@ class Ledger:
 
     def count_call(self, operation: str, seconds: float, failed: bool) -> None:
         self._next.count(CallCount(operation, 1, failed, seconds, None if failed else time.time()))
+        self._start_writing()
+
+    def decide(self, decision: Decision) -> None:
+        self._next.decisions.append(decision)
         self._start_writing()
 
     def prune(self, before: float) -> None:
@@ -137,6 +144,11 @@ class Ledger:
         return await self._read(
             lambda connection: [Leftover(*row) for row in connection.execute(query, [except_session])]
         )
+
+    async def decisions(self, policy: str) -> list[Decision]:
+        """The latest of one policy, oldest first."""
+        rows = await self._read(lambda connection: connection.execute(schema.SELECT_DECISIONS, [policy]).fetchall())
+        return [Decision(*row) for row in reversed(rows)]
 
     async def clusters_with_withdrawals(self, since: float) -> list[str]:
         query = "SELECT DISTINCT cluster FROM attempts WHERE slurm_id IS NULL AND ended_at > ?"
@@ -221,6 +233,7 @@ def _commit(connection: sqlite3.Connection, attempts: list[list[Any]], batch: _B
         connection.executemany(schema.SAVE_ATTEMPT, attempts)
         connection.executemany(schema.SAVE_SUBMISSION, map(schema.submission_row, batch.submissions))
         connection.executemany(schema.SAVE_EVENT, map(schema.event_row, batch.events))
+        connection.executemany(schema.SAVE_DECISION, map(schema.decision_row, batch.decisions))
         connection.executemany(schema.COUNT_CALLS, map(astuple, batch.calls.values()))
         for statement in schema.PRUNE if batch.prune_before else ():
             connection.execute(statement, [batch.prune_before])

@@ -9,6 +9,7 @@ import uuid
 import zlib
 from typing import Any
 
+from blahp_py.backfill.decisions import Decision
 from blahp_py.ledger.records import Attempt, End, Event, Outcome, State, Submission
 from blahp_py.text import printable
 
@@ -37,6 +38,9 @@ _TABLES = (
     """CREATE TABLE events (
         id INTEGER PRIMARY KEY AUTOINCREMENT, tag TEXT NOT NULL, at REAL NOT NULL, kind TEXT NOT NULL,
         detail TEXT NOT NULL)""",
+    """CREATE TABLE decisions (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, at REAL NOT NULL, policy TEXT NOT NULL, action TEXT NOT NULL,
+        subject TEXT NOT NULL, reason TEXT NOT NULL, scope TEXT NOT NULL, by TEXT NOT NULL, until REAL NOT NULL)""",
     """CREATE TABLE slurm_calls (
         operation TEXT PRIMARY KEY, calls INTEGER NOT NULL, errors INTEGER NOT NULL, seconds REAL NOT NULL,
         last_success_at REAL)""",
@@ -46,6 +50,7 @@ _PLAIN = [field.name for field in dataclasses.fields(Attempt) if field.init and 
 _OUTCOME = [field.name for field in dataclasses.fields(Outcome)]
 _OUTCOME_COLUMNS = ["outcome", *_OUTCOME[1:]]
 _SUBMISSION = [field.name for field in dataclasses.fields(Submission)]
+_DECISION = [field.name for field in dataclasses.fields(Decision)]
 _plain_values, _outcome_values = operator.attrgetter(*_PLAIN), operator.attrgetter(*_OUTCOME)
 _WORKDIR = _PLAIN.index("workdir")
 
@@ -72,6 +77,8 @@ SELECT_ATTEMPTS = f"SELECT {', '.join(_PLAIN + _OUTCOME_COLUMNS)} FROM attempts"
 SAVE_ATTEMPT = _insert("attempts", _PLAIN + _OUTCOME_COLUMNS) + f" ON CONFLICT (tag) DO UPDATE SET {', '.join(_MERGE)}"
 SAVE_SUBMISSION = _insert("submissions", _SUBMISSION) + " ON CONFLICT (tag) DO NOTHING"
 SAVE_EVENT = _insert("events", ["tag", "at", "kind", "detail"])
+SAVE_DECISION = _insert("decisions", _DECISION)
+SELECT_DECISIONS = f"SELECT {', '.join(_DECISION)} FROM decisions WHERE policy = ? ORDER BY id DESC LIMIT 10000"
 COUNT_CALLS = """INSERT INTO slurm_calls VALUES (?, ?, ?, ?, ?) ON CONFLICT (operation) DO UPDATE SET
     calls = calls + excluded.calls, errors = errors + excluded.errors, seconds = seconds + excluded.seconds,
     last_success_at = coalesce(excluded.last_success_at, last_success_at)"""
@@ -82,6 +89,7 @@ PRUNE = (
     f"DELETE FROM submissions WHERE tag IN ({_EXPIRED})",
     f"DELETE FROM attempts WHERE tag IN ({_EXPIRED})",
     "DELETE FROM events WHERE id IN (SELECT id FROM events ORDER BY id LIMIT 10000) AND at < ?",
+    "DELETE FROM decisions WHERE id IN (SELECT id FROM decisions ORDER BY id LIMIT 10000) AND at < ?",
 )
 
 
@@ -125,6 +133,10 @@ def submission_row(submission: Submission) -> list[Any]:
     values = {name: getattr(submission, name) for name in _SUBMISSION}
     values["script"] = zlib.compress(os.fsencode(submission.script), 1)
     return [printable(value) if isinstance(value, str) else value for value in values.values()]
+
+
+def decision_row(decision: Decision) -> list[Any]:
+    return [printable(value) if isinstance(value, str) else value for value in dataclasses.astuple(decision)]
 
 
 def event_row(event: Event) -> list[Any]:

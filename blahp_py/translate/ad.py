@@ -28,6 +28,7 @@ _RAW_BYTE = re.compile("[\udc80-\udcff]")
 # Others, such as eval and regexp, can take any amount of time or memory, and so can a nested ad.
 _CHEAP_FUNCTIONS = {"ifthenelse", "isundefined", "int", "real", "string", "strcat", "min", "max"}
 _CHEAP_FUNCTIONS |= {"ceiling", "floor", "round", "quantize", "tolower", "toupper"}
+_MY = re.compile(rf"(?P<string>{STRING})|\bmy\.", re.IGNORECASE)
 _WHOLE_AD = re.compile(r"\b(?:self|my|target|root|toplevel|parent)\b(?!\.)")
 
 
@@ -133,7 +134,8 @@ class SubmitAd:
                 f"{name} is an expression that the gateway does not evaluate: {excerpt(source)}. "
                 "Pass its value, with EVALSET in a transform."
             )
-        return expression.eval(self._ad)
+        # Whether the library knows MY depends on what else this process has loaded.
+        return classad2.ExprTree(_MY.sub(lambda found: found["string"] or "", source)).eval(self._ad)
 
     def _is_small_literal(self, name: str) -> bool:
         source = self.source(name)

@@ -43,6 +43,8 @@ class Resources:
     gpus: int | None
     gpu_model: str
     mics: int | None
+    pool: str = ""
+    """The pool that `partition` and `cluster` were chosen from."""
 
     @property
     def is_multicore(self) -> bool:

@@ -1,5 +1,6 @@
 """Puts the steps together: a job request becomes directives and a batch script."""
 
+import dataclasses
 import functools
 import os
 import re
@@ -11,10 +12,11 @@ from blahp_py.text import excerpt
 from blahp_py.translate.directives import PREFIX, Directive, effective_options, read_directive
 from blahp_py.translate.files import Files
 from blahp_py.translate.placement import Placement
-from blahp_py.translate.quoting import Verbatim
+from blahp_py.translate.quoting import Verbatim, directive_word
 from blahp_py.translate.request import JobRequest
 from blahp_py.translate.site_script import SiteLines
 from blahp_py.translate.staging import Staging, plan_staging
+from blahp_py.translate.steering import UNSTEERED, Steering
 from blahp_py.translate.templates import DIRECTIVES, SCRIPT, Templates
 
 HIDDEN = "(hidden)"
@@ -44,10 +46,14 @@ class Translator:
         self.config = config
         self._templates = Templates(config.templates)
 
-    def translate(self, request: JobRequest, site: SiteLines, placement: Placement) -> Translation:
+    def translate(
+        self, request: JobRequest, site: SiteLines, placement: Placement, steering: Steering = UNSTEERED
+    ) -> Translation:
+        request = _in_queue(request, steering.queue) if steering.queue else request
         staging = plan_staging(request.files, self.config.settings, placement)
         files = staging.node_files
         directives = self._directives(request, site, placement)
+        directives += _exclusion(directives, steering) if steering.excluded_nodes else []
         run_parent, run_name = self._run_folder(request, files, placement)
 
         def script(environment: dict[str, str]) -> str:
@@ -95,6 +101,20 @@ class Translator:
         if settings.blah_wn_temporary_home_dir:
             return settings.blah_wn_temporary_home_dir, f"{name}.{placement.tag.key[:6]}{placement.tag.nonce}"
         return placement.folder, name
+
+
+def _in_queue(request: JobRequest, queue: str) -> JobRequest:
+    partition, _, cluster = queue.partition("@")
+    asked = request.resources
+    resources = dataclasses.replace(asked, partition=partition, cluster=cluster, pool=asked.partition)
+    return dataclasses.replace(request, resources=resources)
+
+
+def _exclusion(directives: list[Directive], steering: Steering) -> list[Directive]:
+    """A second --exclude replaces the first, so ours repeats it. One that names a file cannot be added to."""
+    earlier = effective_options(directives).get("exclude", "")
+    nodes = ",".join(filter(None, (earlier, *steering.excluded_nodes)))
+    return [] if "/" in earlier else [read_directive(f"--exclude={directive_word(nodes)}", steering.exclusion_reason)]
 
 
 def _log_for_slurm(path: str) -> str:

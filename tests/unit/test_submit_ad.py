@@ -72,7 +72,7 @@ def test_a_name_that_only_python_takes_for_ascii_is_ignored():
 @pytest.mark.parametrize(
     ("source", "amount"),
     [("7", 7), ('" 7 "', 7), ("6.1", 7), ("0", None), ("undefined", None), ("missing", None), ("Other * 2", 8),
-     ("ifThenElse(isUndefined(missing), MY.Other, 1)", None), ("max({Other, 5})", 5)],
+     ("ifThenElse(isUndefined(missing), MY.Other, 1)", 4), ("max({Other, 5})", 5)],
 )  # fmt: skip
 def test_an_amount(source, amount):
     assert SubmitAd(f"[a = {source}; Other = 4]").amount("a") == amount

@@ -9,6 +9,10 @@ CREATE TABLE attempts (
         outcome TEXT, reason TEXT, exit_code INTEGER, exit_signal INTEGER, ended_at REAL, wall_seconds REAL,
         user_cpu REAL, system_cpu REAL);
 INSERT INTO "attempts" VALUES('2.0_bp1_1656738ba86313e5_b6eaad',1800001001.0,'1656738ba86313e5',X'2F686F6D652F70696C6F74',1800001001000000000,'','1','slurm/20270115/1',1800001001.02,1800001001.02,NULL,NULL,NULL,1800001001.03,'ended','','n1',0,0,1800001001.0,0,'exited','Exited with code 1 (Slurm job 1 on n1).',1,NULL,1798207045.0,0.0,0.009,0.008);
+CREATE TABLE decisions (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, at REAL NOT NULL, policy TEXT NOT NULL, action TEXT NOT NULL,
+        subject TEXT NOT NULL, reason TEXT NOT NULL, scope TEXT NOT NULL, by TEXT NOT NULL, until REAL NOT NULL);
+INSERT INTO "decisions" VALUES(1,1800001000.0,'pool','skip','backfill@beta','Slurm does not answer','','',0.0);
 CREATE TABLE events (
         id INTEGER PRIMARY KEY AUTOINCREMENT, tag TEXT NOT NULL, at REAL NOT NULL, kind TEXT NOT NULL,
         detail TEXT NOT NULL);
