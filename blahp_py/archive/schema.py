@@ -118,6 +118,19 @@ slurm_calls = sa.Table(
     *_columns(sa.Double, "calls errors seconds last_success_at"),
 )
 
+decisions = sa.Table(
+    "decisions",
+    metadata,
+    sa.Column("id", _ROW_ID, primary_key=True),
+    *_columns(sa.Text, "digest gateway username"),
+    sa.Column("at", sa.Double, nullable=False),
+    *_columns(sa.Text, "policy action subject reason scope by"),
+    sa.Column("until", sa.Double, nullable=False),
+    sa.Index("decisions_by_digest", "digest", unique=True),
+    sa.Index("decisions_by_time", "at"),
+    sa.Index("decisions_by_policy", "policy", "at"),
+)
+
 sources = sa.Table(
     "sources",
     metadata,

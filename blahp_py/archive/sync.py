@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from blahp_py.archive import bulk, schema
 from blahp_py.archive.copying import retention
 from blahp_py.archive.copying.ledgers import find_ledgers
+from blahp_py.archive.copying.orders import find_orders
 from blahp_py.archive.copying.schedd import find_schedd
 from blahp_py.archive.copying.source import Page, Scope, Source, SourceFault
 from blahp_py.archive.database import Archive
@@ -56,7 +57,7 @@ class Syncer:
         find_sources: Callable[[], Sequence[Source]] | None = None,
         retention_days: float | None = None,
     ) -> None:
-        """By default this host's ledgers and schedd, and the configured retention."""
+        """By default this host's ledgers, orders and schedd, and the configured retention."""
         self._archive = archive
         self._find_sources = find_sources or self._sources_of_this_host
         self._retention_days = retention_days
@@ -85,7 +86,7 @@ class Syncer:
 
     def _sources_of_this_host(self) -> list[Source]:
         self._schedd = self._schedd or find_schedd()
-        return [*find_ledgers(), *self._schedd]
+        return [*find_ledgers(), *find_orders(), *self._schedd]
 
     def _start_housekeeping(self) -> None:
         days = _configured_retention() if self._retention_days is None else self._retention_days

@@ -14,6 +14,7 @@ from blahp_py.archive.sync import Syncer
 from tests.support import postgresql, site
 from tests.support.archive import Gateway, Ledger
 from tests.unit.archive.test_copying import *  # noqa: F403
+from tests.unit.archive.test_decisions import *  # noqa: F403
 from tests.unit.archive.test_queries import *  # noqa: F403
 
 pytestmark = pytest.mark.site(shared=True)

@@ -52,6 +52,9 @@ class Ledger:
     def run(self, number, wait=60, node="n1", seconds=3600, end=End.EXITED, **options):
         return self.end(self.start(self.submit(number, **options), wait, node), seconds, end)
 
+    def decide(self, decision):
+        self.connection.execute(schema.SAVE_DECISION, schema.decision_row(decision))
+
     def save(self, attempt, at, kind, detail=""):
         self.connection.execute(schema.SAVE_ATTEMPT, schema.attempt_row(attempt))
         self.connection.execute(schema.SAVE_EVENT, schema.event_row(Event(attempt.tag, at, kind, detail)))

@@ -15,6 +15,7 @@ from typing import Any
 
 FORMAT = 1
 EVENTS = 6000
+DECISIONS = 2000
 PAGE_SCRIPT_BYTES = 16 << 20
 MAX_SCRIPT_BYTES = 1 << 20
 MAX_OUTPUT_BYTES = 64 << 20
@@ -58,24 +59,37 @@ def _page(ledger: sqlite3.Connection, request: dict[str, Any]) -> dict[str, Any]
         raise ValueError(f"it is no ledger of format {FORMAT}")
     identity = str(ledger.execute("SELECT max(id) FROM ledger").fetchone()[0])[:TEXT]
     first, last = (ledger.execute(f"SELECT {end}(id) FROM events").fetchone()[0] or 0 for end in ("min", "max"))
-    cursor = request["cursor"] if identity == request["identity"] and _holds(ledger, request["cursor"]) else [0, 0]
-    events, attempts = _changes(ledger, cursor[0], request["columns"])
-    cursor = [int(events[-1][0]), str(events[-1][2])[:TEXT]] if events else cursor
+    cursors = request["cursors"] if identity == request["identity"] else {}
+    cursors = {table: _resumed(ledger, table, cursors.get(table)) for table in {"events", "decisions"} & tables}
+    events, attempts = _changes(ledger, cursors["events"][0], request["columns"])
+    decisions = _decisions(ledger, cursors["decisions"][0]) if "decisions" in tables else []
+    for table, rows in ("events", events), ("decisions", decisions):
+        if rows:
+            cursors[table] = [int(rows[-1][0]), str(rows[-1][1])[:TEXT]]
+    done = (events[-1][0] - first) / (last - first) if events and events[-1][0] < last else 1
     calls = "SELECT operation, calls, errors, seconds, last_success_at FROM slurm_calls LIMIT 50"
     return {
         "identity": identity,
-        "cursor": cursor,
-        "done": (cursor[0] - first) / (last - first) if events and cursor[0] < last else 1,
+        "cursors": cursors,
+        "done": min(done, 0.99) if len(decisions) == DECISIONS else done,
+        "decisions": decisions,
         "events": events,
         "attempts": attempts,
         "calls": ledger.execute(calls).fetchall() if "slurm_calls" in tables else [],
     }
 
 
-def _holds(ledger: sqlite3.Connection, cursor: list[Any]) -> bool:
-    """After a power cut or a restore, a ledger gives its last ids to other events. Then it is read anew."""
-    found = ledger.execute("SELECT id, at FROM events WHERE id >= ? ORDER BY id LIMIT 1", cursor[:1]).fetchone()
-    return bool(found) and (found[0] > cursor[0] or str(found[1])[:TEXT] == cursor[1])
+def _resumed(ledger: sqlite3.Connection, table: str, cursor: list[Any] | None) -> list[Any]:
+    """After a power cut or a restore, a ledger gives its last ids to other rows. Then it is read anew."""
+    cursor = cursor or [0, 0]
+    found = ledger.execute(f"SELECT id, at FROM {table} WHERE id >= ? ORDER BY id LIMIT 1", cursor[:1]).fetchone()
+    return cursor if found and (found[0] > cursor[0] or str(found[1])[:TEXT] == cursor[1]) else [0, 0]
+
+
+def _decisions(ledger: sqlite3.Connection, after: int) -> list[Any]:
+    """Without whom they claim to bind, or to come from."""
+    query = "SELECT id, at, policy, action, subject, reason, until FROM decisions WHERE id > ? ORDER BY id LIMIT ?"
+    return ledger.execute(query, [after, DECISIONS]).fetchall()
 
 
 def _changes(ledger: sqlite3.Connection, after: int, columns: list[str]) -> tuple[list[Any], list[Any]]:
@@ -83,12 +97,12 @@ def _changes(ledger: sqlite3.Connection, after: int, columns: list[str]) -> tupl
     query = f"""SELECT {", ".join(columns)}, CASE WHEN length(script) <= {MAX_SCRIPT_BYTES} THEN script END
         FROM attempts LEFT JOIN submissions USING (tag) WHERE tag = ?"""
     events, attempts, size = [], {}, 0
-    for event in ledger.execute(f"SELECT id, tag, at, kind, detail FROM events WHERE id > {after:d} ORDER BY id"):
+    for event in ledger.execute(f"SELECT id, at, tag, kind, detail FROM events WHERE id > {after:d} ORDER BY id"):
         events.append(event)
-        if event[1] not in attempts and (found := ledger.execute(query, event[1:2]).fetchone()):
+        if event[2] not in attempts and (found := ledger.execute(query, event[2:3]).fetchone()):
             *row, script = found
             script = binascii.b2a_base64(script, newline=False).decode() if isinstance(script, bytes) else ""
-            attempts[event[1]] = [*row, script]
+            attempts[event[2]] = [*row, script]
             size += len(script)
         if len(events) >= EVENTS or size > PAGE_SCRIPT_BYTES:
             break

@@ -9,8 +9,10 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 
 from blahp_py.archive import bulk, schema
+from blahp_py.archive.copying.orders import store_decisions
 from blahp_py.archive.copying.rollups import roll_up
 from blahp_py.archive.copying.source import Scope
+from blahp_py.archive.decisions import ArchivedDecision
 from blahp_py.archive.records import Attempt
 from blahp_py.ledger.records import End, State
 from blahp_py.text import excerpt
@@ -55,6 +57,7 @@ def _time(value: Any) -> float | None:
 
 
 _short_text, _long_text, _amount = _text(100), _text(1000), _number(float, 1e15)
+_lapse = _number(float, 1e11)  # a date that can still be written
 _CHECKS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(Attempt._fields[2:], _short_text),
     **dict.fromkeys(("slurm_reason", "subject", "job_directory", "run_folder", "reason"), _long_text),
@@ -81,6 +84,7 @@ class LedgerRows:
             if (attempt.ended_at or attempt.created_at + LONGEST_LIFE) >= scope.horizon
         }
         self._events = list(self._sound(_event, printed["events"]))
+        self._decisions = [row for row in self._sound(self._decision, printed["decisions"]) if row.at >= scope.horizon]
         self.call_totals = dict(self._sound(_calls, printed["calls"]))
         self._earlier_calls = earlier_calls
 
@@ -101,12 +105,19 @@ class LedgerRows:
             attempt = attempt._replace(state=str(State.UNKNOWN), ended_at=None)
         return attempt, binascii.a2b_base64(row[-1])
 
+    def _decision(self, row: list[Any]) -> ArchivedDecision:
+        _, at, policy, action, subject, reason, until = row
+        texts = _short_text(policy), _short_text(action), _long_text(subject), _long_text(reason)
+        scope = f"user:{self._owner[1]}"
+        return ArchivedDecision(*self._owner, _time(at) or 0.0, *texts, scope, "", _lapse(until) or 0.0)
+
     def store(self, connection: sa.Connection) -> None:
         if self._attempts:
             ended = self._store_attempts(connection)
             ids = {tag: row.id for tag, row in self._known(connection, [*self._attempts], schema.attempts.c.id).items()}
             self._store_details(connection, ids)
             roll_up(connection, {ids[attempt.tag]: attempt for attempt in ended})
+        store_decisions(connection, self._decisions)
         self._store_calls(connection)
 
     def _store_attempts(self, connection: sa.Connection) -> list[Attempt]:
@@ -160,7 +171,7 @@ def _with_what_is_known(attempt: Attempt, known: Any) -> Attempt:
 
 
 def _event(row: list[Any]) -> tuple[str, float, str, str]:
-    _, tag, at, kind, detail = row
+    _, at, tag, kind, detail = row
     return _short_text(tag), _time(at) or 0.0, _short_text(kind), _long_text(detail)
 
 

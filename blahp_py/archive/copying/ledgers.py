@@ -54,7 +54,7 @@ class LedgerSource:
         is_same_ledger = printed["identity"] == position.get("identity")
         rows = LedgerRows(printed, self.username, scope, position.get("calls", {}) if is_same_ledger else {})
         done = min(max(0.0, float(printed["done"])), 1)
-        position = {"identity": printed["identity"], "cursor": printed["cursor"], "calls": rows.call_totals}
+        position = {"identity": printed["identity"], "cursors": printed["cursors"], "calls": rows.call_totals}
         fault = f"{self.path} has rows that make no sense, which are left out" if rows.has_rejects else ""
         return Page({**position, "stamp": stamp if done == 1 else None}, rows.store, done, fault)
 
@@ -70,7 +70,8 @@ class LedgerSource:
 
     def _ask_reader(self, position: Position) -> Any:
         request = {"uri": self.path.as_uri(), "uid": self.uid, "gid": self.gid, "seconds": self.seconds + 1}
-        request |= {"identity": position.get("identity"), "cursor": position.get("cursor"), "columns": LEDGER_COLUMNS}
+        request |= {"identity": position.get("identity"), "cursors": position.get("cursors")}
+        request |= {"columns": LEDGER_COLUMNS}
         command = [sys.executable, "-I", "-S", ledger_reader.__file__, json.dumps(request)]
         # Of our environment, which can hold the archive's password, only what Python may need to start.
         environment = {name: value for name, value in os.environ.items() if name == "LD_LIBRARY_PATH"}

@@ -9,7 +9,7 @@ from blahp_py.archive.copying.ledger_rows import LONGEST_LIFE, delete_attempts
 from blahp_py.archive.copying.source import Scope
 
 BATCH = 2000
-_a, _j, _s = schema.attempts.c, schema.condor_jobs.c, schema.sources.c
+_a, _d, _j, _s = schema.attempts.c, schema.decisions.c, schema.condor_jobs.c, schema.sources.c
 
 
 def prune(connection: sa.Connection, scope: Scope) -> bool:
@@ -28,7 +28,11 @@ def prune(connection: sa.Connection, scope: Scope) -> bool:
     job_ids = list(connection.scalars(sa.select(_j.id).where(old).order_by(_j.queued_at).limit(BATCH)))
     connection.execute(sa.delete(schema.condor_jobs).where(_j.id.in_(job_ids)))
 
-    if BATCH in (len(attempt_ids), len(job_ids)):
+    old = _d.gateway.in_(gateways) & (_d.at < horizon)
+    decision_ids = list(connection.scalars(sa.select(_d.id).where(old).order_by(_d.at).limit(BATCH)))
+    connection.execute(sa.delete(schema.decisions).where(_d.id.in_(decision_ids)))
+
+    if BATCH in (len(attempt_ids), len(job_ids), len(decision_ids)):
         return True
     for column, unit in (schema.daily_totals.c.day, schema.DAY), (schema.activity.c.minute, schema.MINUTE):
         table = column.table

@@ -1,0 +1,42 @@
+"""What the backfill policies and the admins decided, on all gateways."""
+
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from blahp_py.archive import schema
+
+
+class ArchivedDecision(NamedTuple):
+    """A `Decision`, and where it was found."""
+
+    gateway: str
+    username: str
+    """The owner of the ledger. Empty for an admin's order, which no ledger can pretend to be."""
+    at: float
+    policy: str
+    action: str
+    subject: str
+    reason: str
+    scope: str
+    """Always `user:OWNER` for a ledger's."""
+    by: str
+    until: float
+
+
+def decisions(
+    connection: sa.Connection,
+    policy: str | None = None,
+    since: float | None = None,
+    limit: int | None = 1000,
+    *,
+    gateway: str = "",
+    username: str | None = None,
+) -> list[ArchivedDecision]:
+    """Newest first. The `username` "" gives the admins' orders alone."""
+    d = schema.decisions.c
+    wanted = {d.policy: policy, d.gateway: gateway or None, d.username: username}
+    query = sa.select(*(d[name] for name in ArchivedDecision._fields)).where(
+        d.at >= (since or 0), *(column == value for column, value in wanted.items() if value is not None)
+    )
+    return list(map(ArchivedDecision._make, connection.execute(query.order_by(d.at.desc(), d.id.desc()).limit(limit))))
