@@ -67,7 +67,7 @@ def _parse(line: str) -> Decision:
 
 
 class Orders:
-    def __init__(self, path: Path = PATH) -> None:
+    def __init__(self, path: Path) -> None:
         self._path = path
         self._read: tuple[object, list[Decision]] = (None, [])
 

@@ -14,6 +14,7 @@ from typing import Any, Literal
 from blahp_py.config.bash import read_shell_file
 from blahp_py.config.blah_config import read_blah_config
 from blahp_py.config.places import Places
+from blahp_py.config.pools import read_pools
 from blahp_py.config.settings import Settings
 from blahp_py.errors import SiteError
 from blahp_py.text import excerpt
@@ -28,6 +29,7 @@ _FORMS = {
     "max_submits_per_second": (r"[0-9]+(\.[0-9]+)?", "0, for no limit, or more"),
     "staging_dir": (r"([/~].*)?", "an absolute path"),
     "retention_days": (r"[1-9][0-9]{0,4}", "a number of days from 1 to 99999"),
+    "retire_after_days": (r"[0-9]{1,5}(\.[0-9]+)?", "a number of days from 0 to 99999"),
     "blah_accounting_log_umask": (r"[0-7]{1,4}", "an octal umask"),
 }
 
@@ -126,10 +128,17 @@ def _set(config: Config, key: str, value: object, path: Path) -> None:
         config.faults.append(f"{path}: unknown setting {excerpt(key)}; the settings are {', '.join(_TYPES)}")
         return
     try:
-        config.settings = dataclasses.replace(config.settings, **{key: _checked(key, value)})
+        checked = _with_pools(config.settings, value) if key == "pools" else _checked(key, value)
+        config.settings = dataclasses.replace(config.settings, **{key: checked})
         config.sources[key] = path
     except ValueError as expected:
-        config.faults.append(f"{path}: {key} must be {expected}, not {excerpt(repr(value))}")
+        instead = "" if key == "pools" else f", not {excerpt(repr(value))}"
+        config.faults.append(f"{path}: {key} must be {expected}{instead}")
+
+
+def _with_pools(settings: Settings, table: object) -> Any:
+    """A later file replaces only the pools that it names."""
+    return tuple({pool.name: pool for pool in (*settings.pools, *read_pools(table))}.values())
 
 
 def _checked(key: str, value: object) -> Any:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from blahp_py.config.pools import Pool
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -13,6 +15,8 @@ class Settings:
     slurmrestd_url: str = ""
     max_submits_per_second: float = 0
     retention_days: int = 180
+    pools: tuple[Pool, ...] = ()
+    retire_after_days: float = 5
 
     # These keep blahpd's names, and blah.config can set them too.
     slurm_binpath: str = ""
@@ -27,6 +31,9 @@ class Settings:
     blah_pass_all_submit_attributes: bool = False
     blahpd_accounting_info_log: str = ""
     blah_accounting_log_umask: str = "0007"
+
+    def pool(self, name: str) -> Pool | None:
+        return next((pool for pool in self.pools if pool.name == name.lower()), None)
 
     @property
     def runs_in_iwd(self) -> bool:

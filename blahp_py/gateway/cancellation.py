@@ -16,6 +16,7 @@ from blahp_py.workers import spawn, wait_up_to
 log = logging.getLogger(__name__)
 
 PATIENCE = 30
+MARK_PATIENCE = 5
 RESEND_AFTER = 60
 
 
@@ -33,8 +34,11 @@ class Canceller:
             attempt.cancel_at, attempt.cancel_cause = time.time(), cause
             self._services.registry.ledger.save(attempt, "cancel", cause)
         self._unconfirmed.add(attempt)
-        await self._services.registry.ledger.flush()
+        is_on_record = await self._services.registry.ledger.flush()
         await wait_up_to(PATIENCE, spawn(self._send(attempt)))
+        if not is_on_record and cause is End.REMOVED and not attempt.is_foreign:
+            # Else the next GAHP would take the job's release for a repeat of this submission.
+            await wait_up_to(MARK_PATIENCE, self._services.files.run(folder.mark_spent, folder.placement_of(attempt)))
 
     async def cancel_stray(self, cluster: str, slurm_id: str) -> None:
         log.warning("cancelling Slurm job %s, which no attempt accounts for", slurm_id)

@@ -7,8 +7,10 @@ import shutil
 from dataclasses import dataclass, field
 from enum import IntEnum
 
+from blahp_py.errors import GatewayError
 from blahp_py.gateway.exit_record import ExitRecord, parse_exit_record, state_in_log
 from blahp_py.ledger.records import Attempt
+from blahp_py.text import excerpt
 from blahp_py.translate.placement import Placement, Tag, job_folder
 
 MAX_RECORD_SIZE = 1 << 20
@@ -32,13 +34,28 @@ class Evidence:
     """The state that slurmstepd's parting message stands for, if it left one."""
 
 
+@dataclass(frozen=True, slots=True)
+class Trace:
+    """What the job's folder says of one of its attempts."""
+
+    tag: Tag
+    queue: str
+    is_spent: bool
+
+
 def placement_of(attempt: Attempt) -> Placement:
     tag = Tag.parse(attempt.tag)
     assert tag, "a foreign job has no folder"
     return Placement(tag, attempt.workdir)
 
 
-def create(placement: Placement) -> None:
+def create(placement: Placement, queue: str = "") -> None:
+    _make_folder(placement)
+    if queue:
+        os.symlink(queue, placement.queue_link)
+
+
+def _make_folder(placement: Placement) -> None:
     for is_last_try in False, False, True:
         with contextlib.suppress(FileExistsError):
             os.mkdir(os.path.dirname(placement.folder), 0o700)
@@ -51,10 +68,24 @@ def create(placement: Placement) -> None:
                 raise
 
 
-def attempts_in(workdir: str, condor_id: str, key: str) -> list[Tag]:
-    """The attempts of one job that still have a folder."""
+def unwritable(workdir: str, error: OSError) -> GatewayError:
+    return GatewayError(
+        f"The job's folder cannot be written in {excerpt(workdir, 300)}: {error.strerror}. "
+        "Check that the job's Iwd exists and has room, then release the job."
+    )
+
+
+def traces_in(workdir: str, condor_id: str, key: str) -> list[Trace]:
+    """Of the attempts of one job that still have a folder."""
     names = _names_in(job_folder(workdir, key)) or []
-    return [tag for name in names if (tag := Tag.parse(str(Tag(condor_id, key, name))))]
+    placements = [Placement(tag, workdir) for name in names if (tag := Tag.parse(str(Tag(condor_id, key, name))))]
+    return [Trace(each.tag, _link(each.queue_link), os.path.lexists(each.spent_mark)) for each in placements]
+
+
+def mark_spent(placement: Placement) -> None:
+    """A link takes no block, so even a full disk has room for it."""
+    with contextlib.suppress(OSError):
+        os.symlink("spent", placement.spent_mark)
 
 
 def phase(placement: Placement) -> Phase:
@@ -74,10 +105,7 @@ def read_evidence(placement: Placement) -> Evidence:
 
 
 def claimant(placement: Placement) -> str:
-    try:
-        slurm_id = os.readlink(os.path.join(placement.folder, "claim"))
-    except OSError:
-        return ""
+    slurm_id = _link(os.path.join(placement.folder, "claim"))
     return slurm_id if slurm_id.isascii() and slurm_id.isdigit() else ""
 
 
@@ -99,14 +127,19 @@ def withdraw(placement: Placement) -> bool:
 def remove(placement: Placement) -> None:
     for tree in placement.folder, placement.sandbox:
         _remove_tree(tree)
-    for file in placement.plan, *_spent_logs(os.path.dirname(placement.folder)):
+    for file in (
+        placement.plan,
+        placement.queue_link,
+        placement.spent_mark,
+        *_stray_logs(os.path.dirname(placement.folder)),
+    ):
         with contextlib.suppress(OSError):
             os.unlink(file)
     with contextlib.suppress(OSError):
         os.rmdir(os.path.dirname(placement.folder))
 
 
-def _spent_logs(parent: str) -> list[str]:
+def _stray_logs(parent: str) -> list[str]:
     """A stray job can leave one after its own attempt was removed."""
     names = _names_in(parent) or []
     return [os.path.join(parent, name) for name in names if name.endswith(".log") and name[:-4] not in names]
@@ -130,6 +163,13 @@ def _names_in(folder: str) -> list[str] | None:
         return os.listdir(folder)
     except (FileNotFoundError, NotADirectoryError, PermissionError):
         return None
+
+
+def _link(path: str) -> str:
+    try:
+        return os.readlink(path)
+    except OSError:
+        return ""
 
 
 def _tail(path: str) -> str:

@@ -1,6 +1,7 @@
 """The gateway as the protocol sees it: one method a request."""
 
 import asyncio
+import contextlib
 import time
 
 from blahp_py.config.places import Places
@@ -65,7 +66,7 @@ class Gateway:
         await wait_up_to(FIRST_ROUND_PATIENCE, self._first_round)
         try:
             if batch_system.lower() == "slurm":
-                await self._pollers[""].listing_since(time.monotonic() - MIN_GAP)
+                await self._reach_a_cluster()
         except SlurmError as error:
             self._janitor.orphans.restart_grace()
             raise GatewayError(f"Slurm does not answer: {error}") from None
@@ -134,6 +135,16 @@ class Gateway:
     async def _start(self) -> None:
         await wait_up_to(START_PATIENCE, self._services.files.run(self._site.refresh))
         self._first_round = self._janitor.start()
+
+    async def _reach_a_cluster(self) -> None:
+        """A failed ping stops all submissions, so it passes while a pool still has somewhere to send them."""
+        pooled = [target.cluster for pool in self._site.config.settings.pools for target in pool.targets]
+        *others, last = dict.fromkeys(["", *pooled])
+        for cluster in others:
+            with contextlib.suppress(SlurmError):
+                await self._pollers[cluster].listing_since(time.monotonic() - MIN_GAP)
+                return
+        await self._pollers[last].listing_since(time.monotonic() - MIN_GAP)
 
     async def _named(self, job_id: str) -> Attempt:
         await self._started

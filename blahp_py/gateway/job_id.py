@@ -5,9 +5,10 @@ import re
 from datetime import date
 from typing import NamedTuple
 
+from blahp_py.config.pools import CLUSTER_NAME
 from blahp_py.errors import BadRequest
 from blahp_py.text import excerpt
-from blahp_py.translate.request import CLUSTER_NAME, require_slurm
+from blahp_py.translate.request import require_slurm
 
 _FORM = re.compile(rf"/?([a-z]+)/(2[0-9]{{7}})/([1-9][0-9]{{0,9}})(?:@({CLUSTER_NAME}))?", re.ASCII | re.IGNORECASE)
 

@@ -16,6 +16,7 @@ from pathlib import Path
 
 from blahp_py.account import user_name
 from blahp_py.config.settings import Settings
+from blahp_py.gateway.job import Job
 from blahp_py.gateway.job_id import JobId
 from blahp_py.ledger.records import Attempt, Submission
 from blahp_py.text import printable
@@ -40,6 +41,14 @@ def start_logging() -> None:
     with contextlib.suppress(OSError):
         if stat.S_ISFIFO(os.fstat(sys.stderr.fileno()).st_mode):
             os.set_blocking(sys.stderr.fileno(), False)  # better to lose a line than to wait for a reader
+
+
+def announce(job: Job, attempt: Attempt, submission: Submission) -> None:
+    """Blocks."""
+    if job.settings.blahpd_accounting_info_log:
+        subject, fqan = (str(job.ad.value(name) or "") for name in ("x509UserProxySubject", "x509UserProxyFQAN"))
+        write_apel_record(job.settings, attempt, submission, subject or submission.subject, fqan or submission.vo)
+    log_mapping(attempt, submission)
 
 
 def log_mapping(attempt: Attempt, submission: Submission) -> None:

@@ -101,7 +101,8 @@ def _stopped(job: SlurmJob | None, evidence: Evidence) -> Verdict | None:
     """A payload that exits 0 when it is told to stop has not succeeded."""
     record = evidence.record
     # Where Slurm enforces memory by polling and not by cgroups, the job's state says only that it was killed.
-    if evidence.state_in_log and (job is None or job.state in ("FAILED", "CANCELLED")):
+    vague_states = ("FAILED", "CANCELLED") if evidence.state_in_log == "OUT_OF_MEMORY" else ("FAILED",)
+    if evidence.state_in_log and (job is None or job.state in vague_states):
         return _BY_STATE[evidence.state_in_log]
     # A job that was cancelled or lost its node gets a preemption time too, if an owner takes the node meanwhile.
     if job and job.was_preempted and job.state not in ("NODE_FAIL", "CANCELLED"):

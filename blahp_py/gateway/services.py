@@ -19,3 +19,5 @@ class Services:
     locks: Locks
     files: Errands = field(default_factory=lambda: Errands("files", 200))
     """For what a request cannot do without. There are enough to spare some that hang on a job's file system."""
+    readers: Errands = field(default_factory=lambda: Errands("read", 16))
+    """For reading and translating ads, which can run the site's script."""

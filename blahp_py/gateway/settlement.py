@@ -188,6 +188,8 @@ class Settler:
             if not attempt.is_foreign:
                 await self._files.run(folder.remove, folder.placement_of(attempt))
             self._registry.close(attempt)
+        elif attempt.named_at and not attempt.is_foreign:
+            await self._files.run(folder.mark_spent, folder.placement_of(attempt))
 
 
 def _read_evidence(attempt: Attempt, listed: SlurmJob | None) -> Evidence:

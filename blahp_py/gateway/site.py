@@ -3,6 +3,8 @@
 import logging
 import threading
 
+from blahp_py.backfill import orders
+from blahp_py.backfill.decisions import Decision
 from blahp_py.config.loading import Config, fingerprint, load_config
 from blahp_py.config.places import Places
 from blahp_py.translate.translator import Translator
@@ -16,6 +18,9 @@ class Site:
         self._lock = threading.Lock()
         self._fingerprint: list[object] | None = None
         self._translator = Translator(Config())
+        self._orders_file = orders.Orders(orders.PATH)
+        self.orders: list[Decision] = []
+        """As last read."""
 
     @property
     def config(self) -> Config:
@@ -25,6 +30,7 @@ class Site:
     def refresh(self) -> Translator:
         """Blocks."""
         with self._lock:
+            self.orders = self._orders_file.current()
             current = fingerprint(self._places, self.config)
             # A fault can pass by itself, as when bash could not be started.
             if current != self._fingerprint or self.config.faults:

@@ -25,6 +25,10 @@ class Busy(SlurmError):
     """Nothing was done, for a cause that passes: the controller is down, the queue is full or a limit is reached."""
 
 
+class QueueFull(Busy):
+    """The controller answers, but has as many jobs as it takes."""
+
+
 class AnswerLost(SlurmError):
     """The request may or may not have been carried out."""
 
@@ -55,6 +59,7 @@ class SlurmJob(NamedTuple):
     workdir: str = ""
     user_cpu: float = 0
     system_cpu: float = 0
+    partition: str = ""
 
     @property
     def has_ended(self) -> bool:

@@ -4,12 +4,12 @@ import re
 import sys
 from collections.abc import Iterable, Iterator
 
-from blahp_py.slurm.interface import AnswerLost, Busy, NoAccounting, Refused, SlurmError, SlurmJob
+from blahp_py.slurm.interface import AnswerLost, Busy, NoAccounting, QueueFull, Refused, SlurmError, SlurmJob
 from blahp_py.text import excerpt, one_line
 
 SQUEUE_FIELDS = (
     "JobID", "Name", "State", "Reason", "exit_code", "PreemptTime", "RestartCnt", "SubmitTime", "StartTime", "EndTime",
-    "TimeUsed", "NodeList", "tres-alloc", "WorkDir",
+    "TimeUsed", "NodeList", "tres-alloc", "WorkDir", "Partition",
 )  # fmt: skip
 SACCT_FIELDS = (
     "JobIDRaw", "JobName", "State", "ExitCode", "Submit", "Start", "End", "ElapsedRaw", "NodeList", "AllocTRES",
@@ -33,7 +33,7 @@ _FAILURES: list[tuple[type[SlurmError], str]] = [
     ),
     (NoAccounting, r"accounting storage is disabled"),
     (Busy, r"connect failure|unable to contact|connection refused|problem talking to the database|standby mode"),
-    (Busy, r"temporarily un|queue full|unable to create job record|submitjob|submit limit reached"),
+    (QueueFull, r"temporarily un|queue full|unable to create job record|submitjob|submit limit reached"),
     (Busy, r"rate limit|munge (en|de)code failed"),
 ]
 
@@ -54,14 +54,15 @@ def submitted_job(output: str) -> tuple[str, str]:
 
 def squeue_jobs(lines: Iterable[str], separator: str) -> Iterator[SlurmJob]:
     for row in _rows(lines, separator, len(SQUEUE_FIELDS)):
-        job_id, name, state, reason, status, preempted, restarts, submitted, started, ended, used, node, tres, cwd = row
+        job_id, name, state, reason, status, preempted, restarts, submitted, started, ended, used, node = row[:12]
+        tres, cwd, partition = row[12:]
         # PreemptTime can survive a requeue, and then belongs to an earlier run.
         # A job that is only completing when an owner takes its node gets a preemption time too.
         was_preempted = max(1, _number(started)) <= _number(preempted) <= (_number(ended) or _number(preempted))
         yield SlurmJob(
             job_id, name, _state(state), sys.intern(reason), *_exit_status(status), was_preempted,
             _number(restarts), _number(submitted), _number(started), _number(ended), int(seconds(used)), _node(node),
-            *_cores_and_memory(tres), sys.intern(cwd),
+            *_cores_and_memory(tres), sys.intern(cwd), partition=sys.intern(partition),
         )  # fmt: skip
 
 

@@ -71,6 +71,16 @@ class Placement:
         return self.folder + ".log"
 
     @property
+    def queue_link(self) -> str:
+        """Its target is the queue that was chosen from the job's pool."""
+        return self.folder + ".queue"
+
+    @property
+    def spent_mark(self) -> str:
+        """Says that HTCondor is done with the attempt, where the ledger could not be told."""
+        return self.folder + ".spent"
+
+    @property
     def plan(self) -> str:
         """Says what the gateway has to do with the job's files later."""
         return self.folder + ".plan"

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from blahp_py.config.pools import CLUSTER_NAME
 from blahp_py.errors import BadRequest
 from blahp_py.text import excerpt
 from blahp_py.translate import syntax
@@ -10,7 +11,6 @@ from blahp_py.translate.ad import SubmitAd
 from blahp_py.translate.ce_requirements import read_ce_requirements
 from blahp_py.translate.files import Files, read_files
 
-CLUSTER_NAME = r"(?!all$)\w[\w.-]{0,63}"
 _QUEUE = re.compile(rf"([^@\s]*)(?:@({CLUSTER_NAME})?)?", re.ASCII | re.IGNORECASE)
 _CONDOR_ID = re.compile(r"_([0-9]{1,10}\.[0-9]{1,10})(?:_[0-9]+)?$")
 

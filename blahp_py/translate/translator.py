@@ -16,7 +16,7 @@ from blahp_py.translate.quoting import Verbatim, directive_word
 from blahp_py.translate.request import JobRequest
 from blahp_py.translate.site_script import SiteLines
 from blahp_py.translate.staging import Staging, plan_staging
-from blahp_py.translate.steering import UNSTEERED, Steering
+from blahp_py.translate.steering import UNSTEERED, Steering, pool_of
 from blahp_py.translate.templates import DIRECTIVES, SCRIPT, Templates
 
 HIDDEN = "(hidden)"
@@ -49,7 +49,9 @@ class Translator:
     def translate(
         self, request: JobRequest, site: SiteLines, placement: Placement, steering: Steering = UNSTEERED
     ) -> Translation:
-        request = _in_queue(request, steering.queue) if steering.queue else request
+        pool = pool_of(request, self.config.settings)
+        if queue := steering.queue or (pool and str(pool.targets[0])):
+            request = _in_queue(request, queue)
         staging = plan_staging(request.files, self.config.settings, placement)
         files = staging.node_files
         directives = self._directives(request, site, placement)

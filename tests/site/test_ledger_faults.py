@@ -114,3 +114,22 @@ def test_the_ledger_moves_to_the_sites_folder_with_jobs_in_flight():
         assert gahp.status(job)["ExitCode"] == 3
     moved = Path("/var/lib/blahp-py/pilot/ledger.sqlite")
     assert faults.ledger_rows("SELECT job_id, exit_code FROM attempts", path=moved) == [{"job_id": job, "exit_code": 3}]
+
+
+@pytest.mark.parametrize("loss", ["locked", "deleted"])
+def test_a_release_runs_the_job_again_though_the_ledger_lost_its_cancel(loss):
+    ad = ads.job_ad("echo ready; sleep 600")
+    with Gahp() as gahp:
+        cancelled = gahp.submit(ad)
+        site.wait(lambda: ads.output(ad), "the payload to start")
+        with locked() if loss == "locked" else contextlib.nullcontext():
+            # The controller's answer is late, as when it is busy, so only the gateway knows of the cancel.
+            if loss == "locked":
+                faults.wrap_command("scancel", "exit 0")
+                gahp.submit(ads.job_ad(Queue="parked"))
+            gahp.cancel(cancelled)
+            gahp.crash()
+    if loss == "deleted":
+        delete()
+    with Gahp() as gahp:
+        assert gahp.submit(ad) != cancelled

@@ -85,6 +85,9 @@ class SimulatedSlurm:
     def with_state(self, *states):
         return [job for job in self.queue.values() if job.state in states]
 
+    def is_live(self, gahp_id):
+        return any(gahp_id.endswith(f"/{job.id}") for job in self.with_state("PENDING", "RUNNING"))
+
     def land_late_jobs(self):
         while self._late:
             self._enqueue(self._late.pop())

@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from blahp_py.slurm import output
-from blahp_py.slurm.interface import AnswerLost, Busy, NoAccounting, Refused, SlurmJob
+from blahp_py.slurm.interface import AnswerLost, Busy, NoAccounting, QueueFull, Refused, SlurmJob
 from blahp_py.text import excerpt, one_line, printable
 
 SEPARATOR = "|c0ffee|"
-SQUEUE = "7;name;PREEMPTED;None;0:15;130;1;100;110;140;1-02:03:04;n[1-2];cpu=4,mem=1.50G,node=2;/work;"
+SQUEUE = "7;name;PREEMPTED;None;0:15;130;1;100;110;140;1-02:03:04;n[1-2];cpu=4,mem=1.50G,node=2;/work;hpc;"
 SACCT = "7;name;CANCELLED by 1000;0:0;100;None;140;30;None assigned;;/work;01:02.500;00:00:01;"
 
 
@@ -23,7 +23,7 @@ def squeue(text):
 
 def test_squeue():
     job = SlurmJob("7", "name", "PREEMPTED", "None", 0, 15, True, 1, 100, 110, 140, 93784, "n[1-2]", 4, 1536, "/work")
-    assert squeue(f"CLUSTER: beta\n{SQUEUE}\n{SQUEUE}") == [job, job]
+    assert squeue(f"CLUSTER: beta\n{SQUEUE}\n{SQUEUE}") == [job._replace(partition="hpc")] * 2
     assert squeue("") == []
 
 
@@ -32,7 +32,7 @@ def test_the_preemption_of_an_earlier_run_does_not_count():
 
 
 def test_squeue_for_a_pending_job_in_a_state_of_a_later_release():
-    [job] = squeue("7;a|b\nc;PONDERING;Priority;0:0;N/A;0;100;N/A;N/A;INVALID;;;/a\n8|b;")
+    [job] = squeue("7;a|b\nc;PONDERING;Priority;0:0;N/A;0;100;N/A;N/A;INVALID;;;/a\n8|b;;")
     assert job == SlurmJob("7", "a|b\nc", "PONDERING", "Priority", submitted_at=100, workdir="/a\n8|b")
     assert not job.has_ended
 
@@ -83,9 +83,9 @@ def test_an_unclear_id_is_not_guessed(printed):
         ("Zero Bytes were transmitted or received", AnswerLost),
         ("Unable to contact slurm controller (receive failure)", AnswerLost),
         ("Unable to contact slurm controller (connect failure)", Busy),
-        ("AssocMaxSubmitJobLimit\nJob violates accounting/QOS policy (job submit limit, user's size)", Busy),
+        ("AssocMaxSubmitJobLimit\nJob violates accounting/QOS policy (job submit limit, user's size)", QueueFull),
         ("QOSMaxWallDurationPerJobLimit\nJob violates accounting/QOS policy (job submit limit, user's size)", Refused),
-        ("Resource temporarily unavailable", Busy),
+        ("Resource temporarily unavailable", QueueFull),
         ("Slurm accounting storage is disabled", NoAccounting),
         ("Invalid partition name specified", Refused),
     ],

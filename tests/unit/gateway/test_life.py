@@ -123,9 +123,24 @@ class Life(RuleBasedStateMachine):
         # A stray that lands after every record of it is gone stays until it starts, and then leaves.
         self.slurm_moves_on("land_late_jobs")
         self.time_passes(70)
+        self.delete_ledger()
+        self.time_passes(30)
+
+    @precondition(lambda self: not self.slurm.is_down)
+    @rule(number=jobs)
+    def ledger_and_gahp_are_lost_between_hold_and_release(self, number):
+        job = self.jobs[number]
+        if job.id and not job.is_gone and self.slurm.is_live(job.id):
+            self.ledger_is_deleted_under_the_gahp()
+            self.cancel(number, then_released=True, dies_once_after=None)
+            self.world.kill()
+            self.delete_ledger()
+            self.world.restart()
+            self.submit(number, "arrives")
+
+    def delete_ledger(self):
         for path in self.folder.glob("blahp-py-*/ledger.sqlite*"):
             path.unlink()
-        self.time_passes(30)
 
     @invariant()
     def no_payload_runs_twice(self):
