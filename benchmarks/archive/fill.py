@@ -1,5 +1,7 @@
 """Fills an archive with a month of jobs, in SQL alone. Job N is CE job 2N.0, grid job 2N+1.0 and Slurm job N."""
 
+import contextlib
+
 import sqlalchemy as sa
 
 from blahp_py.archive import ads, schema
@@ -8,7 +10,8 @@ DAYS = 30
 # Ads and scripts of their real size would make five million jobs take 40 GB in each database.
 STUB = ads.pack(b"A = 1")
 
-_JOBS = """(SELECT n, {start} + n * {gap} AS t, 'user' || (n % 200) AS who, 'vo' || (n % 20) AS vo,
+_JOBS = """(SELECT n, {start} + n * CAST({gap} AS DOUBLE PRECISION) AS t,
+    'user' || (n % 200) AS who, 'vo' || (n % 20) AS vo,
     (2 * n) || '.0' AS ce, (2 * n + 1) || '.0' AS grid, 'slurm/20260101/' || n AS gahp FROM {numbers}) AS jobs"""
 _ATTEMPT = {
     "id": "n", "gateway": "'large'", "username": "who", "tag": "grid || '_bp1_0123456789abcdef_abcdef'",
@@ -34,14 +37,12 @@ _DAILY_TOTALS = """INSERT INTO daily_totals SELECT CAST(ended_at AS BIGINT) / 86
 
 
 def fill(archive, count, end):
-    """Whole or not at all."""
+    """Whole or not at all. Indexes are built after the load, and neither database writes the rows to its log."""
     counted = f"(WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c WHERE n < {count}) SELECT n FROM c)"
-    numbers = counted if archive.is_sqlite else f"generate_series(1, {count}) AS n"
+    numbers = counted if archive.is_sqlite else f"(SELECT generate_series(1, {count}) AS n) AS numbers"
     jobs = _JOBS.format(start=end - DAYS * schema.DAY, gap=DAYS * schema.DAY / count, numbers=numbers)
-    indexes = [*schema.attempts.indexes, *schema.condor_jobs.indexes]
-    with archive.writing() as connection:
-        for index in indexes:
-            index.drop(connection)
+    _outside_a_transaction(archive, sqlite=["PRAGMA journal_mode = TRUNCATE", "PRAGMA cache_size = -500000"])
+    with archive.writing() as connection, _without_indexes(connection):
         for statement in (
             _insert(schema.attempts, _ATTEMPT, jobs),
             _insert(schema.condor_jobs, _CONDOR_JOB, f"{jobs} CROSS JOIN {_COPIES}"),
@@ -50,12 +51,34 @@ def fill(archive, count, end):
             _DAILY_TOTALS,
         ):
             connection.execute(sa.text(statement), {"stub": STUB})
-        for index in indexes:
-            index.create(connection)
+    # Or else autovacuum would work through the new rows while we measure.
+    _outside_a_transaction(archive, sqlite=["PRAGMA journal_mode = WAL"], postgresql=["VACUUM ANALYZE"])
+
+
+@contextlib.contextmanager
+def _without_indexes(connection):
+    indexes = [*schema.attempts.indexes, *schema.condor_jobs.indexes]
+    tables = [schema.attempts, schema.condor_jobs, schema.events, schema.scripts]
+    of_postgresql = tables if connection.dialect.name == "postgresql" else []
+    for index in indexes:
+        index.drop(connection)
+    for table in of_postgresql:
+        connection.exec_driver_sql(f"TRUNCATE {table}; ALTER TABLE {table} DROP CONSTRAINT {table}_pkey")
+    yield
+    for table in of_postgresql:
+        connection.exec_driver_sql(f"ALTER TABLE {table} ADD PRIMARY KEY ({', '.join(table.primary_key.c.keys())})")
+        if "id" in table.c:
+            connection.exec_driver_sql(f"SELECT setval('{table}_id_seq', max(id)) FROM {table}")
+    for index in indexes:
+        index.create(connection)
+
+
+def _outside_a_transaction(archive, **statements):
+    with archive.reading() as connection:
         if not archive.is_sqlite:
-            for table in "attempts", "condor_jobs":
-                connection.exec_driver_sql(f"SELECT setval('{table}_id_seq', max(id)) FROM {table}")
-            connection.exec_driver_sql("ANALYZE")
+            connection.execution_options(isolation_level="AUTOCOMMIT")
+        for statement in statements.get(connection.dialect.name, []):
+            connection.exec_driver_sql(statement).close()
 
 
 def is_filled(archive):

@@ -44,11 +44,12 @@ def write_history(path, specimen, pilots):
             position += file.write(ad + banner)
 
 
-def write_queue_log(path, specimen, pilots):
+def write_snapshot(path, specimen, pilots):
+    """The queue's log as the schedd writes it anew, without the header."""
     with path.open("w") as file:
         for cluster, ad in ads_of(specimen, pilots):
             lines = "".join(f"103 0{cluster}.-1 {line.replace(' = ', ' ', 1)}\n" for line in ad.splitlines())
-            file.write(f"105 \n101 0{cluster}.-1 Job Machine\n{lines}101 {cluster}.0 Job Machine\n106 \n")
+            file.write(f"101 0{cluster}.-1 Job\n{lines}101 {cluster}.0 Job\n103 {cluster}.0 JobStatus 2\n")
 
 
 def write_ledger(path, specimen, pilots):

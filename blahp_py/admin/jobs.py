@@ -12,7 +12,8 @@ from typer.core import TyperCommand
 from blahp_py.admin.output import warn
 from blahp_py.admin.querying import classads
 from blahp_py.admin.querying.formats import CsvOption, Format, Row, duration, local_time, print_rows
-from blahp_py.admin.querying.opening import ArchiveOption, current_archive
+from blahp_py.admin.querying.opening import current_archive
+from blahp_py.admin.querying.options import ArchiveOption
 from blahp_py.admin.querying.times import parse_time
 from blahp_py.admin.querying.words import choices_in, words_in
 from blahp_py.archive import ads

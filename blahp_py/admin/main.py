@@ -27,7 +27,12 @@ BAD_INPUT = 2
 
 def main() -> None:
     try:
-        _application(sys.argv[1:2])(prog_name="blahp-py")
+        match sys.argv[1:]:
+            case ["trace", job_id] if not job_id.startswith("-"):
+                # Typer takes as long to read one word as all the rest of this look-up takes.
+                importlib.import_module("blahp_py.admin.trace").command(job_id)
+            case words:
+                _application(words[:1])(prog_name="blahp-py")
     except (GatewayError, OSError) as error:
         print(f"blahp-py: {printable(_cause(error))}", file=sys.stderr)
         sys.exit(BAD_INPUT)

@@ -9,7 +9,8 @@ import typer
 
 from blahp_py.admin.output import JsonOption
 from blahp_py.admin.querying.formats import CsvOption, Format, Row, duration, print_rows
-from blahp_py.admin.querying.opening import ArchiveOption, GatewayOption, current_archive
+from blahp_py.admin.querying.opening import current_archive
+from blahp_py.admin.querying.options import ArchiveOption, GatewayOption
 from blahp_py.admin.querying.times import parse_day
 from blahp_py.admin.querying.words import choices_in
 from blahp_py.archive.reports import Grouping, ReportRow, report

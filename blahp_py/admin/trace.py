@@ -1,13 +1,14 @@
 """`blahp-py trace`"""
 
+import sys
 from typing import Annotated, Any
 
 import typer
 
 from blahp_py.admin.output import JsonOption, plain, print_json, print_line, print_table, warn
 from blahp_py.admin.querying.formats import CsvOption, Format, duration, for_programs, local_time, print_csv
-from blahp_py.admin.querying.opening import ArchiveOption, GatewayOption, current_archive
-from blahp_py.archive.database import Archive
+from blahp_py.admin.querying.options import ArchiveOption, GatewayOption
+from blahp_py.archive.kept_file import Readable, kept_file
 from blahp_py.archive.records import Attempt
 from blahp_py.archive.trace import Job, Moment, find_jobs, script_of
 from blahp_py.errors import BadRequest
@@ -29,25 +30,36 @@ def command(
     form = Format.chosen(as_json, as_csv)
     if script and form is Format.CSV:
         raise BadRequest("--script does not go with --csv.")
+    if url is None:
+        with kept_file() as kept:
+            if kept and (jobs := find_jobs(kept, job_id, printable(gateway))):
+                _print(form, jobs, kept if script else None)
+                return
+    # Takes longer to import than all of the above takes to run.
+    from blahp_py.admin.querying.opening import current_archive
+
     with current_archive(url) as archive:
         jobs = find_jobs(archive, job_id, printable(gateway))
-        scripts_from = archive if script else None
-        if form is Format.JSON:
-            print_json([_document(job, scripts_from) for job in jobs])
-        elif form is Format.CSV:
-            print_csv([*_ID_FIELDS, *Moment._fields], (row for job in jobs for row in _timeline_rows(job)))
-        else:
-            _print_jobs(jobs, scripts_from)
+        _print(form, jobs, archive if script else None)
     if not jobs:
         warn(f"the archive has no job with the id {job_id}")
-        raise typer.Exit(NOT_FOUND)
+        sys.exit(NOT_FOUND)
+
+
+def _print(form: Format, jobs: list[Job], scripts_from: Readable | None) -> None:
+    if form is Format.JSON:
+        print_json([_document(job, scripts_from) for job in jobs])
+    elif form is Format.CSV:
+        print_csv([*_ID_FIELDS, *Moment._fields], (row for job in jobs for row in _timeline_rows(job)))
+    else:
+        _print_jobs(jobs, scripts_from)
 
 
 def _ids(job: Job) -> dict[str, Any]:
     return {name: getattr(job, name) for name in _ID_FIELDS}
 
 
-def _document(job: Job, scripts_from: Archive | None) -> dict[str, Any]:
+def _document(job: Job, scripts_from: Readable | None) -> dict[str, Any]:
     def attempt(row: Attempt) -> dict[str, Any]:
         return for_programs(row._asdict()) | ({"script": script_of(scripts_from, row)} if scripts_from else {})
 
@@ -65,7 +77,7 @@ def _timeline_rows(job: Job) -> list[dict[str, Any]]:
     return [ids | moment._asdict() for moment in job.timeline]
 
 
-def _print_jobs(jobs: list[Job], scripts_from: Archive | None) -> None:
+def _print_jobs(jobs: list[Job], scripts_from: Readable | None) -> None:
     for number, job in enumerate(jobs, 1):
         if len(jobs) > 1:
             print("\n" * (number > 1) + f"== Job {number} of the {len(jobs)} with this id, newest first ==")
@@ -93,7 +105,7 @@ def _attempt_row(number: int, row: Attempt) -> list[object]:
     return [cell or "-" for cell in (*cells, duration(row.wall_seconds), row.outcome or row.state)]
 
 
-def _print_scripts(job: Job, archive: Archive) -> None:
+def _print_scripts(job: Job, archive: Readable) -> None:
     for number, attempt in enumerate(job.attempts, 1):
         print(f"\n== The script of attempt {number} ==")
         for line in (script_of(archive, attempt) or "(not recorded)").removesuffix("\n").split("\n"):

@@ -9,8 +9,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from blahp_py.archive import schema
+from blahp_py.archive.kept_file import Select
 from blahp_py.archive.location import ArchiveError, configured_url
+from blahp_py.archive.revision import REVISION
 from blahp_py.text import one_line
 
 LOCK_SECONDS = 60
@@ -41,6 +42,12 @@ class Archive:
     def reading(self) -> Iterator[sa.Connection]:
         with self._connected() as connection:
             yield connection
+
+    @contextlib.contextmanager
+    def selecting(self) -> Iterator[Select]:
+        mark = "?" if self.is_sqlite else "%s"
+        with self._connected() as connection:
+            yield lambda sql, values: connection.exec_driver_sql(sql.replace("?", mark), tuple(values)).all()
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[sa.Connection]:
@@ -79,9 +86,9 @@ class Archive:
     def _prepare(self, connection: sa.Connection) -> None:
         found = _revision(connection)
         connection.rollback()
-        if found > schema.REVISION:
+        if found > REVISION:
             raise ArchiveError(f"The archive {self} has the schema {found} of a later release. Upgrade blahp-py.")
-        if found != schema.REVISION:
+        if found != REVISION:
             if self._read_only:
                 raise ArchiveError(f"{self} is no archive of this release. Run `blahp-py archive` on its gateway.")
             from blahp_py.archive.migrations import upgrade  # Alembic takes long to import

@@ -1,13 +1,18 @@
 """Where the archive is. Its URL can hold a password, so it has a file of its own, which grid users cannot read."""
 
-import os
-from pathlib import Path
+from __future__ import annotations
 
-import sqlalchemy as sa
+import os
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from blahp_py.account import private_folder
 from blahp_py.config.places import Places
 from blahp_py.errors import GatewayError
+
+if TYPE_CHECKING:  # It takes long to import, and `configured_file` does without it
+    import sqlalchemy as sa
 
 URL_FILE = "archive.url"
 # Not under /var/lib/blahp-py, where every grid user can make files.
@@ -21,14 +26,34 @@ class ArchiveError(GatewayError):
 
 
 def configured_url() -> sa.URL:
-    files = [folder / URL_FILE for folder in reversed(Places.of_this_user().own_folders)]
-    path = next((path for path in files if os.path.lexists(path)), None)
-    return url_in_file(path) if path else _default_url()
+    import sqlalchemy as sa
+
+    path = _url_file()
+    return url_in_file(path) if path else sa.URL.create("sqlite", database=str(_default_file()))
+
+
+def configured_file() -> Path | None:
+    """None unless the archive is plainly an SQLite file."""
+    if path := _url_file():
+        return Path(match[1]) if (match := re.fullmatch("sqlite:///(/[^?%]+)", _line_in(path))) else None
+    return _default_file()
 
 
 def url_in_file(path: Path) -> sa.URL:
+    url = _parsed(_line_in(path), str(path))
+    if _has_password(url) and path.stat().st_mode & 0o077:
+        raise ArchiveError(f"{path} holds a password that others can read. Run chmod 600 on it, and set a new one.")
+    return url
+
+
+def _url_file() -> Path | None:
+    files = [folder / URL_FILE for folder in reversed(Places.of_this_user().own_folders)]
+    return next((path for path in files if os.path.lexists(path)), None)
+
+
+def _line_in(path: Path) -> str:
     try:
-        mode, text = path.stat().st_mode, path.read_text(encoding="utf-8-sig")
+        text = path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise ArchiveError(f"{path} cannot be read: {error.strerror}. Run as root, or give --archive.") from None
     except UnicodeError:
@@ -36,10 +61,7 @@ def url_in_file(path: Path) -> sa.URL:
     lines = [line for line in map(str.strip, text.splitlines()) if line and not line.startswith("#")]
     if len(lines) != 1:
         raise ArchiveError(f"{path} must hold one line: {_FORMS}")
-    url = _parsed(lines[0], str(path))
-    if _has_password(url) and mode & 0o077:
-        raise ArchiveError(f"{path} holds a password that others can read. Run chmod 600 on it, and set a new one.")
-    return url
+    return lines[0]
 
 
 def url_in_argument(text: str) -> sa.URL:
@@ -50,6 +72,8 @@ def url_in_argument(text: str) -> sa.URL:
 
 
 def _parsed(text: str, origin: str) -> sa.URL:
+    import sqlalchemy as sa
+
     scheme, _, rest = text.partition("://")
     try:
         url = sa.make_url(f"{_DRIVERS[scheme.lower().partition('+')[0]]}://{rest}")
@@ -66,7 +90,7 @@ def _has_password(url: sa.URL) -> bool:
     return bool(url.password) or "password" in url.query
 
 
-def _default_url() -> sa.URL:
+def _default_file() -> Path:
     folder = SITE_FOLDER if os.geteuid() == 0 else Path.home() / ".local/state/blahp-py"
     folder.parent.mkdir(parents=True, exist_ok=True)
-    return sa.URL.create("sqlite", database=str(private_folder(folder) / "archive.sqlite"))
+    return private_folder(folder) / "archive.sqlite"

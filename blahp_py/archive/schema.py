@@ -4,7 +4,6 @@ from typing import Any
 
 import sqlalchemy as sa
 
-REVISION = "0001"
 LOCAL_CLUSTER = "local"
 DAY = 86400
 MINUTE = 60
@@ -83,6 +82,7 @@ queue_entries = sa.Table(
     metadata,
     sa.Column("gateway", sa.Text, primary_key=True),
     *_columns(sa.BigInteger, "cluster_id proc_id", primary_key=True),
+    sa.Column("generation", sa.BigInteger, nullable=False),
     sa.Column("ad", sa.LargeBinary, nullable=False),
 )
 
@@ -137,6 +137,13 @@ sources = sa.Table(
     *_columns(sa.Text, "gateway name", primary_key=True),
     *_columns(sa.Text, "position fault"),
     sa.Column("checked_at", sa.Double, nullable=False),
+)
+
+services = sa.Table(
+    "services",
+    metadata,
+    sa.Column("gateway", sa.Text, primary_key=True),
+    sa.Column("current_at", sa.Double, nullable=False),
 )
 
 # Spelled out, because neither database uses a partial index for a condition with a parameter.

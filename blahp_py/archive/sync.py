@@ -56,8 +56,13 @@ class Syncer:
         archive: Archive,
         find_sources: Callable[[], Sequence[Source]] | None = None,
         retention_days: float | None = None,
+        is_service: bool = False,
     ) -> None:
-        """By default this host's ledgers, orders and schedd, and the configured retention."""
+        """By default this host's ledgers, orders and schedd, and the configured retention.
+
+        A service calls `sync` every few seconds. It says so in the archive, which spares `trace` the copying.
+        """
+        self._is_service = is_service
         self._archive = archive
         self._find_sources = find_sources or self._sources_of_this_host
         self._retention_days = retention_days
@@ -66,23 +71,31 @@ class Syncer:
         self._housekeeping_at = -math.inf
         self._must_prune = False
 
-    def sync(self, seconds: float = math.inf, progress: Progress = lambda *_: None) -> SyncResult:
+    def sync(
+        self, seconds: float = math.inf, progress: Progress = lambda *_: None, in_a_hurry: bool = False
+    ) -> SyncResult:
         """Copies a page of each source in turn, until all are current or `seconds` have passed. Blocks.
 
+        In a hurry, it leaves out the pages that can wait.
         Fails with an ArchiveError while the database is away, and can then simply be called again.
         """
-        deadline = time.monotonic() + seconds
+        began, deadline = time.time(), time.monotonic() + seconds
         if time.monotonic() > self._housekeeping_at:
             self._start_housekeeping()
-        sources = behind = self._find_sources()
+        sources = unfinished = self._find_sources()
         with ThreadPoolExecutor(READERS) as readers:
             pages = _Pages(lambda source, position: readers.submit(self._read, source, position))
             while True:
-                behind = self._copy_round(behind, pages, progress)
+                left = self._copy_round(unfinished, pages, progress)
+                unfinished = [source for source, _ in left]
                 self._prune_a_batch()
-                is_behind = bool(behind) or self._must_prune
-                if not is_behind or time.monotonic() > deadline:
-                    return SyncResult(self._note_check([source.name for source in sources]), is_behind)
+                is_behind = not all(can_wait for _, can_wait in left) or self._must_prune
+                if (not is_behind and (in_a_hurry or not left)) or time.monotonic() > deadline:
+                    break
+        if self._is_service and not is_behind:
+            with self._archive.writing() as connection:
+                bulk.upsert(connection, schema.services, [(self._scope.gateway, began)])
+        return SyncResult(self._note_check([source.name for source in sources]), is_behind)
 
     def _sources_of_this_host(self) -> list[Source]:
         self._schedd = self._schedd or find_schedd()
@@ -99,8 +112,8 @@ class Syncer:
             with self._archive.writing() as connection:
                 self._must_prune = retention.prune(connection, self._scope)
 
-    def _copy_round(self, sources: Sequence[Source], pages: _Pages, progress: Progress) -> list[Source]:
-        """Returns the sources that have more."""
+    def _copy_round(self, sources: Sequence[Source], pages: _Pages, progress: Progress) -> list[tuple[Source, bool]]:
+        """Returns the sources that have more, and whether that can wait."""
         with self._archive.reading() as connection:
             rows = connection.execute(sa.select(_s.name, _s.position).where(_s.gateway == self._scope.gateway))
             positions = {source.name: "" for source in sources} | {row.name: row.position for row in rows}
@@ -114,7 +127,7 @@ class Syncer:
                 is_stored = page is None or self._store(source.name, positions[source.name], page)
                 progress(source.name, page.done if page else 1)
                 if page and (page.done < 1 or not is_stored):
-                    behind.append(source)
+                    behind.append((source, page.can_wait and is_stored))
         return behind
 
     def _read(self, source: Source, stored: str) -> Page | None:

@@ -2,20 +2,19 @@
 
 Ids are reused: by other gateways, by a schedd whose spool was wiped, and by Slurm. And a ledger can name any id. So
 rows belong together only if they have one gateway and one user, and fall into the lifetime of one HTCondor job.
+
+The queries are plain SQL, so that `kept_file` can run them too.
 """
 
 import math
 import re
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import sqlalchemy as sa
-
-from blahp_py.archive.database import Archive
-from blahp_py.archive.jobs import ATTEMPT_COLUMNS, CONDOR_JOB_COLUMNS
+from blahp_py.archive.kept_file import Readable, Select
 from blahp_py.archive.records import Attempt, CondorJob
-from blahp_py.archive.schema import attempts, condor_jobs, events, scripts
 from blahp_py.errors import BadRequest
 from blahp_py.text import excerpt
 
@@ -28,7 +27,9 @@ MAX_SCRIPT_BYTES = 16 << 20
 _CONDOR_ID = re.compile(r"(?:\S+#)?([0-9]{1,10}\.[0-9]{1,10})(?:#[0-9]+)?")
 _SLURM_ID = re.compile(r"(?:.*?(slurm/[0-9]{8}/))?([0-9]{1,10})(?:@([\w.-]+))?", re.ASCII)
 _TAG = re.compile(r"[\w.]+_bp[0-9]+_\w+", re.ASCII)
-_a, _j = attempts.c, condor_jobs.c
+
+Ids = dict[str, list[str]]
+"""By column. A row has to have one of them."""
 
 
 class Moment(NamedTuple):
@@ -65,34 +66,29 @@ class Job:
         return _distinct([row.slurm_id for row in self.attempts] + [row.slurm_id for row in self.condor_jobs])
 
 
-def find_jobs(archive: Archive, any_id: str, gateway: str = "") -> list[Job]:
+def find_jobs(archive: Readable, any_id: str, gateway: str = "") -> list[Job]:
     """Newest first. Fails with BadRequest if the text is no id. A plain number is Slurm's, or else HTCondor's."""
     text = any_id.strip().lower()
-    with archive.reading() as connection:
-        found = _find(connection, text, gateway)
-        return found or (_find(connection, f"{text}.0", gateway) if text.isdigit() else [])
+    with archive.selecting() as select:
+        found = _find(select, text, gateway)
+        return found or (_find(select, f"{text}.0", gateway) if text.isdigit() else [])
 
 
-def script_of(archive: Archive, attempt: Attempt) -> str | None:
-    query = sa.select(scripts.c.script).join(attempts, _a.id == scripts.c.attempt_id)
-    query = query.where(_a.tag == attempt.tag, _a.gateway == attempt.gateway, _a.username == attempt.username)
-    with archive.reading() as connection:
-        packed = connection.scalar(query)
+def script_of(archive: Readable, attempt: Attempt) -> str | None:
+    query = "SELECT script FROM scripts JOIN attempts ON id = attempt_id WHERE tag = ? AND gateway = ? AND username = ?"
+    with archive.selecting() as select:
+        rows = select(query, [attempt.tag, attempt.gateway, attempt.username])
     try:
-        return zlib.decompressobj().decompress(packed, MAX_SCRIPT_BYTES).decode(errors="replace") if packed else None
+        return zlib.decompressobj().decompress(rows[0][0], MAX_SCRIPT_BYTES).decode(errors="replace") if rows else None
     except zlib.error:
         return None
 
 
-def _find(connection: sa.Connection, text: str, gateway: str) -> list[Job]:
-    of_attempts, of_ads = _conditions(text)
-    if gateway:
-        of_attempts, of_ads = of_attempts & (_a.gateway == gateway), of_ads & (_j.gateway == gateway)
-    seeds: list[Attempt | CondorJob] = [*_attempts(connection, of_attempts).values(), *_ads(connection, of_ads)]
+def _find(select: Select, text: str, gateway: str) -> list[Job]:
     jobs: list[Job] = []
-    for seed in sorted(seeds, key=_born, reverse=True):
+    for seed in sorted(_seeds(select, text, {"gateway": gateway} if gateway else {}), key=_born, reverse=True):
         if len(jobs) < MAX_JOBS and not any(_is_part_of(job, seed) for job in jobs):
-            jobs.append(_Family(connection, seed).job())
+            jobs.append(_Family(select, seed).job())
     return jobs
 
 
@@ -105,49 +101,48 @@ def _is_part_of(job: Job, seed: Attempt | CondorJob) -> bool:
     return any(attempt.tag == seed.tag for attempt in job.attempts)
 
 
-def _conditions(text: str) -> tuple[sa.ColumnElement[bool], sa.ColumnElement[bool]]:
-    """What an attempt with this id looks like, and what an ad."""
+def _seeds(select: Select, text: str, where: dict[str, str]) -> Sequence[Attempt | CondorJob]:
+    """The rows that have this id."""
     if len(text) < 1000:
         if match := _CONDOR_ID.fullmatch(text):
-            return (_a.condor_id == match[1]) | (_a.ce_job_id == match[1]), _j.job_id == match[1]
+            attempts = _attempts(select, {"condor_id": [match[1]], "ce_job_id": [match[1]]}, where)
+            return [*attempts.values(), *_ads(select, {"job_id": [match[1]]}, where)]
         if match := _SLURM_ID.fullmatch(text):
-            return _slurm_conditions(*match.groups(""))
+            return _slurm_seeds(select, where, *match.groups(""))
         if _TAG.fullmatch(text):
-            return _a.tag == text, sa.false()
+            return list(_attempts(select, {"tag": [text]}, where).values())
     raise BadRequest(f"'{excerpt(text)}' is no job id. Ids look like 12.0, 4711, 4711@beta or slurm/20260131/4711.")
 
 
-def _slurm_conditions(prefix: str, number: str, cluster: str) -> tuple[sa.ColumnElement[bool], sa.ColumnElement[bool]]:
-    of_attempts, of_ads = _a.slurm_id == number, _j.slurm_id == number
+def _slurm_seeds(
+    select: Select, where: dict[str, str], prefix: str, number: str, cluster: str
+) -> list[Attempt | CondorJob]:
+    ids, suffix = {"slurm_id": [number]}, f"@{cluster}" if cluster else ""
     if prefix:
-        gahp_id = prefix + number + (f"@{cluster}" if cluster else "")
-        return of_attempts & (_a.gahp_id == gahp_id), of_ads & (_j.gahp_id == gahp_id)
-    if cluster:
-        return of_attempts & (_a.cluster == cluster), of_ads & _j.gahp_id.endswith(f"@{cluster}", autoescape=True)
-    return of_attempts, of_ads
+        where = {**where, "gahp_id": prefix + number + suffix}
+    attempts = _attempts(select, ids, {**where, "cluster": cluster} if cluster and not prefix else where)
+    return [*attempts.values(), *(ad for ad in _ads(select, ids, where) if ad.gahp_id.endswith(suffix))]
 
 
 class _Family:
     """Gathers the rows that belong with one row."""
 
-    def __init__(self, connection: sa.Connection, seed: Attempt | CondorJob) -> None:
-        self._connection = connection
+    def __init__(self, select: Select, seed: Attempt | CondorJob) -> None:
+        self._select = select
         self._seed = seed
-        self._own_ads = (_j.gateway == seed.gateway) & (_j.username == seed.username)
-        # The empty text keeps the planners from walking the index of all of this user's attempts.
-        self._own_attempts = (_a.gateway == seed.gateway) & (_a.username + "" == seed.username)
+        self._own = {"gateway": seed.gateway, "username": seed.username}
 
     def job(self) -> Job:
         head_id = self._head_id()
         heads, start, end = self._lifetime(head_id) if head_id else ([], -math.inf, math.inf)
-        copies = _ads(self._connection, self._own_ads & (_j.routed_from == head_id)) if head_id else []
+        copies = _ads(self._select, {"routed_from": [head_id]}, self._own) if head_id else []
         ads = heads + [copy for copy in copies if start <= copy.queued_at < end]
-        tries = _attempts(self._connection, self._own_attempts & self._is_attempt_of(head_id, ads))
+        tries = _attempts(self._select, self._ids_of_attempts(head_id, ads), self._own)
         tries = {key: row for key, row in tries.items() if start <= row.created_at < end}
         grid_ids = _distinct([ad.job_id for ad in ads if ad.universe == 9] + [row.condor_id for row in tries.values()])
         ce_job_id = "" if head_id in grid_ids else head_id
         timeline = [moment for ad in ads for moment in _moments_of(ad, ad.job_id == ce_job_id)]
-        timeline = sorted([*timeline, *_events(self._connection, list(tries))], key=lambda moment: moment.at)
+        timeline = sorted([*timeline, *_events(self._select, list(tries))], key=lambda moment: moment.at)
         return Job(self._seed.gateway, self._seed.username, ce_job_id, grid_ids, ads, list(tries.values()), timeline)
 
     def _head_id(self) -> str:
@@ -160,39 +155,49 @@ class _Family:
         if seed.condor_id:
             grid_jobs = self._lifetime(seed.condor_id)[0]
         else:
-            has_its_id = (_j.slurm_id == seed.slurm_id) & (_j.gahp_id == seed.gahp_id)
-            grid_jobs = _ads(self._connection, self._own_ads & has_its_id)
+            grid_jobs = _ads(self._select, {"slurm_id": [seed.slurm_id]}, {**self._own, "gahp_id": seed.gahp_id})
         return (grid_jobs[-1].routed_from or grid_jobs[-1].job_id) if grid_jobs else seed.condor_id
 
     def _lifetime(self, job_id: str) -> tuple[list[CondorJob], float, float]:
         """The job that had this id when the seed was born, if it is known, and from when until when it had it."""
-        holders = _ads(self._connection, self._own_ads & (_j.job_id == job_id))
+        holders = _ads(self._select, {"job_id": [job_id]}, self._own)
         earlier = [ad for ad in holders if ad.queued_at <= _born(self._seed)]
         end = min((ad.queued_at for ad in holders[len(earlier) :]), default=math.inf)
         return earlier[-1:], earlier[-1].queued_at if earlier else -math.inf, end
 
-    def _is_attempt_of(self, head_id: str, ads: list[CondorJob]) -> sa.ColumnElement[bool]:
-        ways = [_a.tag.in_([ad.gahp_id for ad in ads if ad.gahp_id] + [getattr(self._seed, "tag", "")])]
-        if head_id:
-            ways += [_a.ce_job_id.in_([head_id]), _a.condor_id.in_([head_id, *(ad.job_id for ad in ads)])]
-        return sa.or_(*ways)
+    def _ids_of_attempts(self, head_id: str, ads: list[CondorJob]) -> Ids:
+        ids = {"tag": [ad.gahp_id for ad in ads if ad.gahp_id] + [getattr(self._seed, "tag", "")]}
+        return ids | ({"ce_job_id": [head_id], "condor_id": [head_id, *(ad.job_id for ad in ads)]} if head_id else {})
 
 
-def _attempts(connection: sa.Connection, condition: sa.ColumnElement[bool]) -> dict[int, Attempt]:
-    # Sorted here: an ORDER BY tempts the planners to walk the index of times, not those of the ids.
-    rows = connection.execute(sa.select(_a.id, *ATTEMPT_COLUMNS).where(condition).limit(MAX_ROWS))
-    return {row[0]: Attempt._make(row[1:]) for row in sorted(rows, key=lambda row: row.created_at)}
+def _attempts(select: Select, ids: Ids, where: dict[str, str]) -> dict[int, Attempt]:
+    rows = _rows(select, "attempts", ["id", *Attempt._fields], ids, where)
+    return dict(sorted(((row[0], Attempt._make(row[1:])) for row in rows), key=lambda item: _born(item[1])))
 
 
-def _ads(connection: sa.Connection, condition: sa.ColumnElement[bool]) -> list[CondorJob]:
-    rows = connection.execute(sa.select(*CONDOR_JOB_COLUMNS).where(condition).limit(MAX_ROWS))
-    return sorted(map(CondorJob._make, rows), key=_born)
+def _ads(select: Select, ids: Ids, where: dict[str, str]) -> list[CondorJob]:
+    return sorted(map(CondorJob._make, _rows(select, "condor_jobs", CondorJob._fields, ids, where)), key=_born)
 
 
-def _events(connection: sa.Connection, attempt_ids: list[int]) -> list[Moment]:
+def _rows(
+    select: Select, table: str, columns: Sequence[str], ids: Ids, where: dict[str, str]
+) -> Sequence[Sequence[Any]]:
+    """The planners must use the ids' indexes. So there is no ORDER BY, and an empty text hides the other columns."""
+    has_an_id = " OR ".join(f"{column} IN ({_marks(values)})" for column, values in ids.items())
+    conditions = " AND ".join([f"({has_an_id})", *(f"{column} || '' = ?" for column in where)])
+    values = [*(value for values in ids.values() for value in values), *where.values()]
+    return select(f"SELECT {', '.join(columns)} FROM {table} WHERE {conditions} LIMIT {MAX_ROWS}", values)
+
+
+def _events(select: Select, attempt_ids: list[int]) -> list[Moment]:
     names = {attempt_id: f"attempt {number}" for number, attempt_id in enumerate(attempt_ids, 1)}
-    rows = connection.execute(sa.select(events).where(events.c.attempt_id.in_(attempt_ids)).limit(MAX_EVENTS))
+    query = f"SELECT attempt_id, at, kind, detail FROM events WHERE attempt_id IN ({_marks(attempt_ids)})"
+    rows = select(f"{query} LIMIT {MAX_EVENTS}", attempt_ids) if attempt_ids else []
     return [Moment(at, names[attempt_id], kind, detail) for attempt_id, at, kind, detail in rows]
+
+
+def _marks(values: Sequence[object]) -> str:
+    return ", ".join("?" * len(values))
 
 
 def _moments_of(ad: CondorJob, is_ce_job: bool) -> list[Moment]:

@@ -25,7 +25,7 @@ class Keeper:
         self.is_copying: bool | None = None
         """None until the archive has answered once."""
         self._archive = archive
-        self._syncer = syncer or Syncer(archive)
+        self._syncer = syncer or Syncer(archive, is_service=True)
         self._stopping = threading.Event()
         self._started_at = time.monotonic()
         self._current_at: float | None = None

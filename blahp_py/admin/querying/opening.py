@@ -1,11 +1,10 @@
 """Opens the archive for a command, and first brings it up to date."""
 
 import contextlib
+import math
 import time
 from collections.abc import Iterator
-from typing import Annotated
 
-import typer
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
@@ -14,11 +13,6 @@ from blahp_py.archive.database import Archive
 from blahp_py.archive.location import url_in_argument
 from blahp_py.archive.sync import Syncer, SyncResult
 
-ArchiveOption = Annotated[
-    str | None,
-    typer.Option("--archive", metavar="URL", help="Read this archive as it is, instead of updating the site's own."),
-]
-GatewayOption = Annotated[str, typer.Option("--gateway", metavar="HOST", help="Only this gateway's jobs.")]
 PATIENCE_SECONDS = 60
 """So that no ledger, however fast it grows, holds up a query for longer."""
 QUIET_SECONDS = 1
@@ -41,7 +35,7 @@ def update(archive: Archive, seconds: float = PATIENCE_SECONDS) -> SyncResult:
     if not archive.is_writable():
         return SyncResult()
     with contextlib.closing(_Bars()) as bars:
-        return Syncer(archive).sync(seconds, bars.show)
+        return Syncer(archive).sync(seconds, bars.show, in_a_hurry=seconds < math.inf)
 
 
 class _Bars:

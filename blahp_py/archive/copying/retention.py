@@ -37,7 +37,7 @@ def prune(connection: sa.Connection, scope: Scope) -> bool:
     for column, unit in (schema.daily_totals.c.day, schema.DAY), (schema.activity.c.minute, schema.MINUTE):
         table = column.table
         connection.execute(sa.delete(table).where(table.c.gateway.in_(gateways), column < int(horizon // unit)))
-    for table in schema.queue_entries, schema.slurm_calls, schema.sources:
+    for table in schema.queue_entries, schema.services, schema.slurm_calls, schema.sources:
         connection.execute(sa.delete(table).where(table.c.gateway.in_(retired)))
     return False
 

@@ -27,6 +27,8 @@ class Page:
     done: float = 1
     """The share of the source that lies before `position`."""
     fault: str = ""
+    can_wait: bool = False
+    """What is left only confirms what the archive has."""
 
 
 class Source(Protocol):

@@ -2,6 +2,8 @@
 
 import contextlib
 import dataclasses
+import itertools
+import random
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +18,7 @@ from blahp_py.archive.copying import history, job_queue, ledger_reader, ledger_r
 from blahp_py.archive.database import Archive
 from blahp_py.archive.jobs import JobFilter, list_attempts, list_condor_jobs
 from blahp_py.archive.location import ArchiveError
+from blahp_py.archive.revision import REVISION
 from blahp_py.archive.trace import find_jobs, script_of
 from blahp_py.ledger.records import Attempt, State
 from tests.support.archive import DAY, T0, Gateway, Ledger, history_record, routed_records
@@ -42,7 +45,7 @@ def test_the_migrations_build_the_schema(archive):
     with archive.reading() as connection:
         context = MigrationContext.configure(connection)
         assert compare_metadata(context, schema.metadata) == []
-        assert context.get_current_revision() == schema.REVISION
+        assert context.get_current_revision() == REVISION
 
 
 def test_a_later_release_s_archive_is_refused(archive):
@@ -238,6 +241,83 @@ def test_the_queue_is_mirrored_from_its_log(gateway, archive, monkeypatch):
     rewritten = after("107 2 CreationTimestamp 6\n" + submission(3, 0) + submission(1, 1))
     assert rewritten == {"1.0": "completed history", "1.1": "idle queue", "2.0": "idle gone", "3.0": "idle queue"}
     assert count(archive, schema.queue_entries) == 4
+
+
+def snapshot(number, jobs):
+    """A log as the schedd writes it anew, in no order. The jobs are by key, with their attributes."""
+    entries = {f"0{key.split('.')[0]}.-1": {"QDate": T0 - 5, "Owner": '"pilot"'} for key in jobs} | jobs
+    keys = random.Random(number).sample(sorted(entries), len(entries))
+    lines = [[f"101 {key} Job", *(f"103 {key} {name} {value}" for name, value in entries[key].items())] for key in keys]
+    return "\n".join([f"107 {number} CreationTimestamp 5", *itertools.chain(*lines), ""])
+
+
+def rewrite(gateway, number, jobs):
+    gateway.queue_log.rename(f"{gateway.queue_log}.{number - 1}")
+    gateway.append(gateway.queue_log, snapshot(number, jobs))
+
+
+def queued(archive):
+    return {
+        name: f"{job.status} {job.vo}".strip() for name, job in condor_jobs(archive).items() if job.place == "queue"
+    }
+
+
+def test_changes_do_not_wait_for_the_snapshot_of_a_new_log(gateway, archive, monkeypatch):
+    jobs = {f"{cluster}.{proc}": {"JobStatus": 1} for cluster in range(1, 10) for proc in range(2)}
+    gateway.append(gateway.queue_log, snapshot(1, jobs))
+    gateway.sync()
+    expected = dict.fromkeys(jobs, "idle")
+    assert queued(archive) == expected
+
+    monkeypatch.setattr(job_queue, "PAGE_BYTES", 200)
+    gateway.append(gateway.queue_log, "103 9.0 JobStatus 5\n")
+    rewrite(gateway, 2, jobs | {"9.0": {"JobStatus": 5}, "5.0": {"JobStatus": 3}})
+    gateway.append(gateway.queue_log, '103 8.0 JobStatus 2\n105 \n102 7.1\n103 06.-1 x509UserProxyVOName "cms"\n106 \n')
+    assert not gateway.sync(in_a_hurry=True).is_behind
+    del expected["7.1"]
+    expected |= {"9.0": "held", "8.0": "running", "6.0": "idle cms", "6.1": "idle cms"}
+    assert queued(archive) == expected
+
+    gateway.sync()
+    assert queued(archive) == expected | {"5.0": "removed"}
+    assert count(archive, schema.queue_entries) == 9 + 17
+
+
+def test_the_mirror_is_behind_if_it_has_missed_a_log(gateway, archive, monkeypatch):
+    monkeypatch.setattr(job_queue, "PAGE_BYTES", 100)
+    gateway.append(gateway.queue_log, snapshot(1, {f"{cluster}.0": {"JobStatus": 1} for cluster in range(1, 9)}))
+    gateway.sync()
+    rewrite(gateway, 2, {})
+    rewrite(gateway, 3, {f"{cluster}.0": {"JobStatus": 2} for cluster in range(3, 9)})
+    assert gateway.sync(seconds=0).is_behind
+    gateway.sync(in_a_hurry=True)
+    assert queued(archive) == {f"{cluster}.0": "running" for cluster in range(3, 9)}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_mirror_ends_right_wherever_the_rewrites_fall(gateway, archive, monkeypatch, seed):
+    monkeypatch.setattr(job_queue, "PAGE_BYTES", 150)
+    chance, number = random.Random(seed), 1
+    jobs = {f"{cluster}.0": {"JobStatus": 1} for cluster in range(1, 16)}
+    gateway.append(gateway.queue_log, snapshot(number, jobs))
+    for cluster in range(16, 76):
+        key, step = chance.choice(sorted(jobs)), chance.random()
+        if step < 0.1:
+            rewrite(gateway, number := number + 1, jobs)
+        elif step < 0.25:
+            jobs[f"{cluster}.0"] = {"JobStatus": 1}
+            gateway.append(gateway.queue_log, submission(cluster, 0))
+        elif step < 0.4:
+            del jobs[key]
+            gateway.append(gateway.queue_log, f"105 \n102 {key}\n102 0{key[:-2]}.-1\n106 \n")
+        elif step < 0.7:
+            jobs[key] = {"JobStatus": chance.choice([1, 2, 5])}
+            gateway.append(gateway.queue_log, f"103 {key} JobStatus {jobs[key]['JobStatus']}\n")
+        else:
+            gateway.sync(seconds=0)
+    gateway.sync()
+    assert queued(archive) == {key: ads.STATUSES[str(job["JobStatus"])] for key, job in jobs.items()}
+    assert count(archive, schema.queue_entries) == 2 * len(jobs)
 
 
 def test_retention_spares_a_job_that_is_still_alive(gateway, archive):

@@ -159,6 +159,7 @@ def upgrade() -> None:
         sa.Column("gateway", sa.Text(), nullable=False),
         sa.Column("cluster_id", sa.BigInteger(), nullable=False),
         sa.Column("proc_id", sa.BigInteger(), nullable=False),
+        sa.Column("generation", sa.BigInteger(), nullable=False),
         sa.Column("ad", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("gateway", "cluster_id", "proc_id"),
     )
@@ -169,6 +170,12 @@ def upgrade() -> None:
         ),
         sa.Column("script", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("attempt_id"),
+    )
+    op.create_table(
+        "services",
+        sa.Column("gateway", sa.Text(), nullable=False),
+        sa.Column("current_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("gateway"),
     )
     op.create_table(
         "slurm_calls",

@@ -1,0 +1,11 @@
+"""The options that say which archive, and which part of it."""
+
+from typing import Annotated
+
+import typer
+
+ArchiveOption = Annotated[
+    str | None,
+    typer.Option("--archive", metavar="URL", help="Read this archive as it is, instead of updating the site's own."),
+]
+GatewayOption = Annotated[str, typer.Option("--gateway", metavar="HOST", help="Only this gateway's jobs.")]
