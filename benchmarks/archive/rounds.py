@@ -5,7 +5,6 @@ import os
 import random
 import shutil
 import statistics
-import subprocess
 import sys
 import time
 from datetime import UTC, datetime
@@ -14,6 +13,8 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from benchmarks.archive import fill, specimen
+from benchmarks.archive.commands import median_run, run, serving, timed
+from benchmarks.archive.mirror import Queue
 from blahp_py.archive import schema
 from blahp_py.archive.copying.history import HistorySource
 from blahp_py.archive.database import Archive
@@ -23,14 +24,11 @@ from blahp_py.archive.trace import find_jobs
 from tests.support import postgresql, site
 
 CACHE, SPOOL = Path("/cache"), Path("/var/spool/condor")
-SMALL, LARGE, INTAKE, QUEUE, HISTORY = 5000, 5_000_000, 20_000, 5000, 100_000
-LOOKUPS, RUNS = 200, 5
-# A child's peak memory starts at its parent's, so this small process stands in between.
-STOPWATCH = """import os, sys, time
-began = time.perf_counter()
-_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
-print(time.perf_counter() - began, usage.ru_maxrss / 1024, file=sys.stderr)
-sys.exit(status != 0)"""
+SMALL, LARGE, INTAKE, QUEUE, HISTORY = 5000, 5_000_000, 25_000, 170_000, 100_000
+KINDS = ("SQLite", "PostgreSQL")
+LOOKUPS = 200
+# These spare the fill the write-ahead log, and speed up its indexes. We measure with the defaults.
+FOR_FILLING = ("wal_level=minimal", "max_wal_senders=0", "maintenance_work_mem=1GB", "work_mem=256MB")
 
 
 class Bench:
@@ -39,6 +37,7 @@ class Bench:
         self.large, self.intake, self.queue, self.history = (int(n * scale) for n in (LARGE, INTAKE, QUEUE, HISTORY))
         self.specimen = specimen.take(CACHE / "specimen.json")
         self.end = int((CACHE / "specimen.json").stat().st_mtime)
+        self.queues = {kind: Queue(CACHE / f"queue-{kind}", self.url(kind, "queue"), self.queue) for kind in KINDS}
 
     def url(self, kind, name, empty=False):
         if kind == "SQLite":
@@ -56,7 +55,8 @@ class Bench:
             (CACHE / "unfinished").rename(history)
         with contextlib.closing(Archive(self.url("SQLite", "history"))) as archive:
             Syncer(archive, lambda: [HistorySource(history)], retention_days=0).sync()
-        for kind in "SQLite", "PostgreSQL":
+        for kind in KINDS:
+            self.queues[kind].prepare(self.specimen)
             for name, count in ("small", SMALL), ("large", self.large):
                 with contextlib.closing(Archive(self.url(kind, name))) as archive:
                     if not fill.is_filled(archive):
@@ -69,14 +69,14 @@ class Bench:
         since = f"{datetime.fromtimestamp(self.end - fill.DAYS * schema.DAY, UTC):%F}"
         query = {name: lookup_seconds(urls[name], range(2, 2 * counts[name], 2)) for name in counts}
         trace = {name: median_run(urls[name], "trace", counts[name] // 2) for name in counts}
-        report = {name: median_run(urls[name], "report", "--by", "day,vo", "--since", since) for name in counts}
-        listing = {name: run(urls[name], "jobs", "--csv", "--limit", counts[name] // 50) for name in counts}
+        report = {name: median_run(urls[name], "report", "--by", "day,vo", "--since", since, runs=3) for name in counts}
+        listing = {name: run(urls[name], "jobs", "--csv", "--limit", counts[name] // 100) for name in counts}
         return {
             "`trace`, the query alone (ms)": pair(1000 * query["small"], 1000 * query["large"]),
             "`trace`, the command (s)": pair(trace["small"][0], trace["large"][0]),
             "a month's `report`, the command (s)": pair(report["small"][0], report["large"][0]),
             "memory of `trace` (MiB)": pair(trace["small"][1], trace["large"][1]),
-            "memory of `jobs --csv`, for 2% of all jobs (MiB)": pair(listing["small"][1], listing["large"][1]),
+            "memory of `jobs --csv`, for 1% of all jobs (MiB)": pair(listing["small"][1], listing["large"][1]),
         }
 
     def measure_intake(self, kinds):
@@ -96,11 +96,6 @@ class Bench:
                 "memory of that import (MiB)": pair(new[1], large[1]),
             }
         shutil.rmtree(folder), (SPOOL / "history").unlink()
-        specimen.write_queue_log(SPOOL / "job_queue.log", self.specimen, self.queue)
-        for kind in kinds:
-            seconds, _ = run(self.url(kind, "scratch", empty=True), "archive")
-            figures[kind]["queued ads mirrored a second"] = f"{number(2 * self.queue / seconds)} | | "
-        (SPOOL / "job_queue.log").unlink()
         return figures
 
     def _take_in(self, url):
@@ -117,58 +112,51 @@ class Bench:
     def compare_with_condor_history(self):
         """Of the job in the middle, and with -limit 1, so that condor_history stops half way."""
         url, ce_job = self.url("SQLite", "history"), self.history // 2 | 1
-        query = lookup_seconds(url, range(1, self.history, 2))
-        by_slurm_id = ["-constraint", f'regexp("/{100 + ce_job}$", GridJobId)']
-        lines = ["| look-up by | `condor_history` (s) | `trace` (s) | times faster | query alone (ms) | times faster |"]
-        lines += ["| --- | --: | --: | --: | --: | --: |"]
-        for name, ours, theirs in (
-            ("CE job id", f"{ce_job}.0", [f"{ce_job}.0"]),
-            ("Slurm id", 100 + ce_job, by_slurm_id),
-        ):
-            command = ["condor_history", "-file", CACHE / "history", "-limit", 1, *theirs, "-af", "ClusterId"]
-            peer, trace = statistics.median(timed(command)[0] for _ in range(3)), median_run(url, "trace", ours)[0]
-            cells = map(number, (peer, trace, peer / trace, 1000 * query, peer / query))
+        by_slurm_id = ["-constraint", f'GridJobId == "batch slurm gateway slurm/20260101/{100 + ce_job}"']
+        ids, theirs = (f"{ce_job}.0", 100 + ce_job), ([f"{ce_job}.0"], by_slurm_id)
+        command = ["condor_history", "-file", CACHE / "history", "-limit", 1]
+        peer = [statistics.median(timed([*command, *words, "-af", "Owner"])[0] for _ in range(3)) for words in theirs]
+        ours = {"`trace`, the command, with no service": [median_run(url, "trace", each, runs=3)[0] for each in ids]}
+        with serving(url):
+            ours["`trace`, the command, while `serve` runs"] = [median_run(url, "trace", each)[0] for each in ids]
+        ce_jobs = range(1, self.history, 2)
+        ours["`trace`, the query alone"] = [
+            lookup_seconds(url, ce_jobs),
+            lookup_seconds(url, ce_jobs, lambda ce_job: str(100 + ce_job)),
+        ]
+        lines = [
+            f"| among {self.history:,} jobs | by CE job id (ms) | times faster | by Slurm id (ms) | times faster |"
+        ]
+        lines += ["| --- | --: | --: | --: | --: |"]
+        for name, seconds in {"`condor_history`": peer, **ours}.items():
+            cells = [number(n) for own, its in zip(seconds, peer, strict=True) for n in (1000 * own, its / own)]
             lines.append(f"| {name} | {' | '.join(cells)} |")
         return lines
 
+    def measure_mirror(self):
+        headings = "longest lag (s) | the same, through a rewrite of the log (s) | copying the snapshot (s)"
+        lines = [f"| {self.queue:,} jobs in the queue | {headings} |", "| --- | --: | --: | --: |"]
+        return lines + [f"| {kind} | {' | '.join(map(number, self.queues[kind].measure()))} |" for kind in KINDS]
+
     def tables(self):
-        kinds = ("SQLite", "PostgreSQL")
-        queries = {kind: self.measure_queries(kind) for kind in kinds}
+        queries = {kind: self.measure_queries(kind) for kind in KINDS}
         comparison = self.compare_with_condor_history()
-        intake = self.measure_intake(kinds)
+        intake = self.measure_intake(KINDS)
         lines = [f"| figure | database | small archive | {self.large:,} jobs | large ÷ small |"]
         lines += ["| --- | --- | --: | --: | --: |"]
-        figures = {kind: intake[kind] | queries[kind] for kind in kinds}
-        lines += [f"| {name} | {kind} | {figures[kind][name]} |" for name in figures["SQLite"] for kind in kinds]
-        versions = (
-            f"{site.sh('condor_version').split()[1]}, PostgreSQL {self.server.psql('SHOW server_version').split()[0]}"
-        )
-        return "\n".join([*lines, "", *comparison, "", f"On {os.cpu_count()} cores, with HTCondor {versions}."])
+        figures = {kind: intake[kind] | queries[kind] for kind in KINDS}
+        lines += [f"| {name} | {kind} | {figures[kind][name]} |" for name in figures["SQLite"] for kind in KINDS]
+        condor, postgres = site.sh("condor_version").split()[1], self.server.psql("SHOW server_version").split()[0]
+        machine = f"On {os.cpu_count()} cores, with HTCondor {condor} and PostgreSQL {postgres}."
+        return "\n".join([*lines, "", *comparison, "", *self.measure_mirror(), "", machine])
 
 
-def timed(command):
-    """The seconds and the peak MiB of a command that has to print something."""
-    done = subprocess.run([sys.executable, "-S", "-c", STOPWATCH, *map(str, command)], capture_output=True)
-    assert done.returncode == 0, done.stderr
-    assert done.stdout
-    return [float(word) for word in done.stderr.split()[-2:]]
-
-
-def run(url, *words):
-    site.write("/etc/blahp-py/archive.url", url.render_as_string(hide_password=False), mode=0o600)
-    return timed(["blahp-py", *words])
-
-
-def median_run(url, *words):
-    return [statistics.median(values) for values in zip(*(run(url, *words) for _ in range(RUNS)), strict=True)]
-
-
-def lookup_seconds(url, ce_jobs):
+def lookup_seconds(url, ce_jobs, id_of="{}.0".format):
     times = []
     with contextlib.closing(Archive(url)) as archive:
         for ce_job in random.Random(1).sample(ce_jobs, LOOKUPS):
             began = time.perf_counter()
-            assert find_jobs(archive, f"{ce_job}.0")
+            assert find_jobs(archive, id_of(ce_job))
             times.append(time.perf_counter() - began)
     return statistics.median(times)
 
@@ -183,9 +171,8 @@ def pair(small, large):
 
 if __name__ == "__main__":
     os.environ["SQLITE_TMPDIR"] = str(CACHE)
-    # The defaults, but for the memory for building the indexes.
-    with postgresql.Server(CACHE / "postgresql", "maintenance_work_mem=512MB") as started:
-        bench = Bench(float(sys.argv[1]), started)
-        bench.prepare()
-        if sys.argv[2] == "measure":
-            print(bench.tables())
+    with postgresql.Server(CACHE / "postgresql", *FOR_FILLING) as started:
+        Bench(float(sys.argv[1]), started).prepare()
+    if sys.argv[2] == "measure":
+        with postgresql.Server(CACHE / "postgresql") as started:
+            print(Bench(float(sys.argv[1]), started).tables())

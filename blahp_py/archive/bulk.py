@@ -6,6 +6,9 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 from sqlalchemy.dialects import sqlite
 
+# PostgreSQL would try to pack a script or an ad again, and then cut it up.
+_ROWS_IN_ONE_PIECE = "WITH (toast_tuple_target = 8160)"
+
 T = TypeVar("T")
 Row = Sequence[Any]
 Changes = Callable[[Any], dict[str, Any]]
@@ -81,7 +84,7 @@ def _stage(connection: sa.Connection, table: sa.Table, rows: Iterable[Row]) -> s
     """COPY cannot upsert, so it fills a temporary table."""
     name, names = f"staged_{table.name}", columns_of(table)
     shape = f"SELECT {', '.join(names)} FROM {table.name} WITH NO DATA"
-    connection.exec_driver_sql(f"CREATE TEMPORARY TABLE IF NOT EXISTS {name} AS {shape}")
+    connection.exec_driver_sql(f"CREATE TEMPORARY TABLE IF NOT EXISTS {name} {_ROWS_IN_ONE_PIECE} AS {shape}")
     cursor: Any = connection.connection.cursor()
     with cursor, cursor.copy(f"COPY {name} FROM STDIN (FORMAT BINARY)") as copy:
         copy.set_types([table.c[column].type.compile(connection.dialect).lower() for column in names])

@@ -3,12 +3,15 @@
 import json
 import os
 import pty
+import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
 from blahp_py.archive import ads as archived_ads
+from blahp_py.archive.copying.job_queue import QueueSource
+from blahp_py.archive.copying.queue_log import Log, Snapshot
 from blahp_py.archive.database import Archive
 from blahp_py.archive.jobs import JobFilter, list_condor_jobs
 from tests.support import ads, condor, site, slurm
@@ -123,3 +126,43 @@ def test_a_ledger_is_read_with_its_owner_s_rights_and_a_long_import_shows_a_bar(
         assert json.load(query.stdout) == []
     assert b"Copying the schedd's history" in shown
     assert ask("trace", "49999.0")[0]["condor_ids"] == ["50000.0"]
+
+
+@pytest.mark.both_suites
+@pytest.mark.site()
+def test_the_service_follows_the_schedd_s_rewrites_and_trace_then_only_reads():
+    def mirrored():
+        return {job.job_id: archived_ads.classad(job.ad).get("Turn") for job in list_condor_jobs(archive, JobFilter())}
+
+    def position():
+        with archive.selecting() as select:
+            rows = select("SELECT position FROM sources WHERE name = ?", [QueueSource.name])
+        return json.loads(rows[0][0]) if rows else {}
+
+    def imports_of(job_id):
+        return site.run("python", "-X", "importtime", shutil.which("blahp-py"), "trace", job_id, check=False).stderr
+
+    condor.configure("QUEUE_CLEAN_INTERVAL = 3", "MAX_JOB_QUEUE_LOG_ROTATIONS = 1000")
+    site.start("condor")
+    archive = Archive()
+    jobs = [condor.submit("true", "hold = true", spool=False).id for _ in range(3)]
+    assert "sqlalchemy" in imports_of(jobs[0])
+    with subprocess.Popen(["blahp-py", "serve"]) as service:
+        try:
+            for turn in 1, 2:
+                before = position()
+                site.run("condor_qedit", jobs[0], "Turn", turn)
+                site.wait(lambda before=before: position()["number"] > before["number"], "a rewrite")
+                with open(f"/var/spool/condor/job_queue.log.{before['number']}", "rb") as file:
+                    assert Log(file).mark == before["log"]
+                site.run("condor_qedit", jobs[1], "Turn", turn)
+                expected = dict(zip(jobs, [turn, turn, None], strict=True))
+                site.wait(lambda expected=expected: mirrored() == expected, "the mirror")
+            with Path("/var/spool/condor/job_queue.log").open("rb") as file:
+                log = Log(file)
+                assert len(Snapshot(log).places) >= 2 * len(jobs) - 1
+            site.wait(lambda: "sqlalchemy" not in imports_of(jobs[0]), "a look-up that only reads")
+            assert f"CE job      {jobs[0]}" in site.sh(f"blahp-py trace {jobs[0]}")
+            assert "no job with the id 99.0" in imports_of("99.0")
+        finally:
+            service.terminate()

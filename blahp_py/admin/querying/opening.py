@@ -1,6 +1,7 @@
 """Opens the archive for a command, and first brings it up to date."""
 
 import contextlib
+import gc
 import math
 import time
 from collections.abc import Iterator
@@ -34,6 +35,7 @@ def current_archive(url: str | None) -> Iterator[Archive]:
 def update(archive: Archive, seconds: float = PATIENCE_SECONDS) -> SyncResult:
     if not archive.is_writable():
         return SyncResult()
+    gc.freeze()  # Or else each page's many rows make the collector walk through all of SQLAlchemy again
     with contextlib.closing(_Bars()) as bars:
         return Syncer(archive).sync(seconds, bars.show, in_a_hurry=seconds < math.inf)
 

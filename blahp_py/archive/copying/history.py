@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from blahp_py.archive import ads, bulk, schema
+from blahp_py.archive import bulk, schema
+from blahp_py.archive.copying.history_parser import BANNER, rows_in
 from blahp_py.archive.copying.source import Page, Position, Scope
 
 PAGE_BYTES = 8 << 20
-_BANNER = re.compile(rb"\n\*\*\* .*\n")
 _HEAD_BYTES = 1 << 16
 
 
@@ -56,18 +56,20 @@ class HistorySource:
 def _mark_of(file: BinaryIO) -> str | None:
     """None until the first ad is whole."""
     head = file.read(_HEAD_BYTES)
-    if banner := _BANNER.search(head):
+    if banner := BANNER.search(head):
         return hashlib.sha256(head[: banner.end()]).hexdigest()
     return hashlib.sha256(head).hexdigest() if len(head) == _HEAD_BYTES else None
 
 
-def _whole_records(data: bytes) -> tuple[list[bytes], int]:
+def _whole_records(data: bytes) -> tuple[bytes, int]:
     """And the bytes that they take. An ad that is larger than a page is passed over."""
-    *records, rest = _BANNER.split(data)
-    return records, len(data) - len(rest) if records or len(data) < PAGE_BYTES else len(data)
+    banner = data.rfind(b"\n*** ", 0, max(data.rfind(b"\n"), 0))
+    if banner < 0:
+        return b"", len(data) if len(data) == PAGE_BYTES else 0
+    size = data.index(b"\n", banner + 1) + 1
+    return data[:size], size
 
 
-def _page(records: list[bytes], position: Position, done: float, scope: Scope) -> Page:
-    jobs = filter(None, (ads.condor_job(scope.gateway, "history", record) for record in records))
-    rows = {(job.job_id, job.queued_at): job for job in jobs if (job.completed_at or job.queued_at) >= scope.horizon}
-    return Page(position, lambda connection: bulk.upsert(connection, schema.condor_jobs, rows.values()), done)
+def _page(records: bytes, position: Position, done: float, scope: Scope) -> Page:
+    rows = rows_in(records, scope.gateway, scope.horizon)
+    return Page(position, lambda connection: bulk.upsert(connection, schema.condor_jobs, rows), done)

@@ -5,7 +5,7 @@ ledger's owner, within limits. It imports only the standard library, and does so
 """
 
 import binascii
-import functools
+import gc
 import json
 import os
 import resource
@@ -25,10 +25,13 @@ TABLES = {"ledger", "attempts", "submissions", "events"}
 
 
 def main() -> None:
+    gc.disable()  # It makes many lists, no cycles, and exits
     request = json.loads(sys.argv[1])
     _confine(request["uid"], request["gid"], request["seconds"])
     try:
-        sys.stdout.write(json.dumps(_page(_open(request["uri"]), request), default=lambda _: None))
+        sys.stdout.write(
+            json.dumps(_page(_open(request["uri"]), request), default=lambda _: None, check_circular=False)
+        )
     except (sqlite3.Error, ValueError, TypeError, OSError, MemoryError) as error:
         sys.exit(str(error)[:TEXT] or "it needs too much memory")
 
@@ -45,7 +48,7 @@ def _confine(uid: int, gid: int, seconds: int) -> None:
 
 def _open(uri: str) -> sqlite3.Connection:
     ledger = sqlite3.connect(f"{uri}?mode=ro", uri=True, timeout=2, isolation_level=None)
-    ledger.text_factory = functools.partial(str, encoding="utf-8", errors="replace")
+    ledger.text_factory = lambda data: data.decode("utf-8", "replace")
     ledger.execute("PRAGMA trusted_schema = OFF")
     ledger.execute("BEGIN")
     return ledger

@@ -208,3 +208,7 @@ def upgrade() -> None:
         sa.Column("core_seconds", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("gateway", "vo", "cluster", "outcome"),
     )
+    if op.get_bind().dialect.name == "postgresql":
+        # Their large values are packed already.
+        for table in "condor_jobs", "queue_entries", "scripts":
+            op.execute(f"ALTER TABLE {table} SET (toast_tuple_target = 8160)")
