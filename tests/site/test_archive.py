@@ -129,7 +129,7 @@ def test_a_ledger_is_read_with_its_owner_s_rights_and_a_long_import_shows_a_bar(
 
 
 @pytest.mark.both_suites
-@pytest.mark.site()
+@pytest.mark.site
 def test_the_service_follows_the_schedd_s_rewrites_and_trace_then_only_reads():
     def mirrored():
         return {job.job_id: archived_ads.classad(job.ad).get("Turn") for job in list_condor_jobs(archive, JobFilter())}
