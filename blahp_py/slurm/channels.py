@@ -3,25 +3,42 @@
 import asyncio
 import re
 import select
-import socket
 import time
 from collections.abc import Callable
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from blahp_py.slurm import output
 from blahp_py.slurm.description import Description
 from blahp_py.slurm.interface import AnswerLost, Busy, SlurmError
 from blahp_py.text import one_line
-from blahp_py.workers import Workers
 
 CHANNELS = 4
 LIFETIME = 300
 """After so long all is opened anew, which takes up a changed slurm.conf and frees the memory of an idle GAHP."""
+BROKEN = (OSError, EOFError, ValueError, asyncio.LimitOverrunError)
+"""What reading an answer fails with."""
+
+
+class Connection(NamedTuple):
+    reader: asyncio.StreamReader
+    writer: asyncio.StreamWriter
+
+    def has_hung_up(self) -> bool:
+        """Between requests, only a connection that has been closed has something to read."""
+        if self.writer.is_closing() or self.reader.at_eof():
+            return True
+        # The loop may not have seen it yet.
+        poll = select.poll()
+        poll.register(self.writer.get_extra_info("socket"), select.POLLIN)
+        return bool(poll.poll(0))
+
+    def close(self) -> None:
+        self.writer.transport.abort()
 
 
 class Channel(Protocol):
-    def submit(self, job: Description, deadline: float) -> str:
-        """Blocks, and returns the job's id. It connects when it is first used, and again after a failure."""
+    async def submit(self, job: Description, deadline: float) -> str:
+        """Returns the job's id. It connects when it is first used, and again after a failure."""
 
     def close(self) -> None: ...
 
@@ -29,23 +46,27 @@ class Channel(Protocol):
 class Pool:
     """Channels of one kind, opened as they are needed."""
 
-    def __init__(self, new_channel: Callable[[], Channel], workers: Workers) -> None:
+    def __init__(self, new_channel: Callable[[], Channel]) -> None:
         self.is_retired = False
         self._new_channel: Callable[[], Channel] | None = new_channel
-        self._workers = workers
         self._idle: list[Channel] = []
         asyncio.get_running_loop().call_later(LIFETIME, self.retire)
 
     async def submit(self, job: Description, deadline: float) -> str:
         assert self._new_channel, "a retired pool takes no jobs"
         channel = self._idle.pop() if self._idle else self._new_channel()
-        work = self._workers.run(channel.submit, job, deadline)
-        work.add_done_callback(lambda _: self._take_back(channel))
-        # A socket's time limit starts again with every byte, and a name server has none.
-        await asyncio.wait([work], timeout=deadline + 2 - time.monotonic())
-        if not work.done():
-            raise AnswerLost("the submission got no answer in time")
-        return work.result()
+        try:
+            # A little later than the limits of the steps that run on threads, whose own messages say more.
+            async with asyncio.timeout(seconds_until(deadline) + 2):
+                return await channel.submit(job, deadline)
+        except TimeoutError:
+            channel.close()
+            raise AnswerLost("the submission got no answer in time") from None
+        except asyncio.CancelledError:
+            channel.close()  # or the next job would get this one's answer
+            raise
+        finally:
+            self._take_back(channel)
 
     def retire(self) -> None:
         """Submissions that are under way finish first."""
@@ -62,13 +83,6 @@ class Pool:
 
 def seconds_until(deadline: float) -> float:
     return max(deadline - time.monotonic(), 0.01)
-
-
-def has_hung_up(connection: socket.socket) -> bool:
-    """Between requests, only a connection that has been closed has something to read."""
-    poll = select.poll()
-    poll.register(connection, select.POLLIN)
-    return bool(poll.poll(0))
 
 
 def is_authentication_failure(said: str) -> bool:

@@ -7,10 +7,8 @@ import functools
 import os
 import re
 import resource
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from blahp_py.slurm.interface import BatchJob
 from blahp_py.text import excerpt
@@ -20,7 +18,9 @@ UNSET, UNSET_16 = 0xFFFFFFFE, 0xFFFE
 
 _VALUE = r"""(?:"([^"'\\]+)"|'([^"'\\]+)'|([^\s"'\\#-][^\s"'\\#]*))"""
 _OPTION = re.compile(rf"[ \t]+(?:--(exclusive|requeue|no-requeue)|(?:--([a-z-]+)[= ]|-([A-Za-z]) ?){_VALUE})(?!\S)")
-_LINE_END = re.compile(r"[ \t]*(#.*)?")
+_DIRECTIVE = re.compile(r"\n(#SBATCH.*)")
+_COMMAND = re.compile(r"\n[ \t\v\f]*+[^#\n]")
+_LINE_END = r"[ \t]*(#.*)?"
 _SHORT = {"A": "account", "C": "constraint", "c": "cpus-per-task", "J": "job-name", "N": "nodes", "n": "ntasks"}
 _SHORT |= {"o": "output", "p": "partition", "q": "qos", "t": "time"}
 # sbatch reads other batch systems' directives too, even among the commands.
@@ -32,8 +32,7 @@ class NeedsSbatch(Exception):
     """The message says what a transport cannot express."""
 
 
-@dataclass(frozen=True, slots=True)
-class Description:
+class Description(NamedTuple):
     """None leaves the value to Slurm."""
 
     script: str
@@ -73,7 +72,7 @@ def describe(job: BatchJob, environment: dict[str, str]) -> Description:
     fields = dict(field for line in _directives(job.script) for field in _fields(line))
     description = Description(job.script, job.name, job.workdir, environment, **fields)
     _check_combination(description)
-    return replace(description, environment=_job_environment(description))
+    return description._replace(environment=_job_environment(description))
 
 
 def _check_text(*texts: str) -> None:
@@ -86,12 +85,9 @@ def _check_text(*texts: str) -> None:
         raise NeedsSbatch("a script that sbatch may refuse")
 
 
-def _directives(script: str) -> Iterator[str]:
-    for line in script.split("\n"):
-        if line.startswith("#SBATCH"):
-            yield line
-        elif line.strip(" \t\v\f")[:1] not in ("", "#"):
-            return
+def _directives(script: str) -> list[str]:
+    first_command = _COMMAND.search(script)
+    return _DIRECTIVE.findall(script, 0, first_command.start() if first_command else len(script))
 
 
 @functools.lru_cache(maxsize=256)
@@ -103,7 +99,7 @@ def _fields(line: str) -> tuple[tuple[str, Any], ...]:
             flag, name, letter, *values = option.groups()
             fields += _meaning(flag or name or _SHORT[letter], "".join(filter(None, values))).items()
             position = option.end()
-        _parts(_LINE_END.pattern, line[position:])
+        _parts(_LINE_END, line[position:])
     except (KeyError, ValueError):
         raise NeedsSbatch(excerpt(line, 200)) from None
     return tuple(fields)

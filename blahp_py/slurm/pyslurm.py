@@ -1,41 +1,45 @@
 """Submissions through PySlurm. It holds the GIL while it waits for the controller, so it runs in child processes."""
 
+import asyncio
 import json
 import socket
 import subprocess
 import sys
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from blahp_py.config.loading import Config
 from blahp_py.memory_file import memory_file, text_of
-from blahp_py.slurm.channels import Channel, has_hung_up, library_failure, seconds_until
+from blahp_py.slurm.channels import BROKEN, Channel, Connection, library_failure, seconds_until
 from blahp_py.slurm.commands import execute
 from blahp_py.slurm.description import UNSET, UNSET_16, Description
 from blahp_py.slurm.environment import slurm_environment
 from blahp_py.slurm.interface import AnswerLost, Busy, Refused
 from blahp_py.text import one_line
+from blahp_py.workers import Workers
 
 # Read now, so that a GAHP whose package is upgraded under it still starts its own release.
 _CHILD = Path(__file__).with_name("pyslurm_child.py").read_text()
 _ADVICE = "The site's admin must install the PySlurm that matches Slurm, or change slurm_transport"
 
 
-def pyslurm_channels(config: Config) -> Callable[[], Channel]:
-    return lambda: _PySlurmChannel(config)
+def pyslurm_channels(config: Config, workers: Workers) -> Callable[[], Channel]:
+    return lambda: _PySlurmChannel(config, workers)
 
 
 class _PySlurmChannel:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, workers: Workers) -> None:
         self._config = config
+        self._workers = workers
         self._child: _Child | None = None
 
-    def submit(self, job: Description, deadline: float) -> str:
-        child = self._running_child(deadline)
+    async def submit(self, job: Description, deadline: float) -> str:
+        child = await self._running_child(deadline)
         try:
-            answer = child.ask(_arguments(job), deadline)
-        except (OSError, ValueError) as error:
+            answer = await child.ask(_arguments(job))
+        except BROKEN as error:
             self.close()
             raise AnswerLost(f"PySlurm gave no answer: {error}") from None
         if "error" in answer:
@@ -47,16 +51,18 @@ class _PySlurmChannel:
             self._child.stop()
         self._child = None
 
-    def _running_child(self, deadline: float) -> "_Child":
-        if self._child and not has_hung_up(self._child.connection):
+    async def _running_child(self, deadline: float) -> "_Child":
+        if self._child and not self._child.connection.has_hung_up():
             return self._child
         self.close()
         try:
-            self._child = _Child(self._config, _slurm_release(self._config, deadline))
-            problem = self._child.answer(deadline).get("error")
+            process, ours, printed = await self._workers.run(_start, self._config, deadline)
+            self._child = _Child(process, Connection(*await asyncio.open_unix_connection(sock=ours)), printed)
+            async with asyncio.timeout(seconds_until(deadline)):
+                problem = (await self._child.answer()).get("error")
         except OSError as error:
             self.close()
-            raise Busy(f"PySlurm did not start: {error}") from None
+            raise Busy(f"PySlurm did not start: {str(error) or 'timed out'}") from None
         except ValueError as error:
             problem = f"PySlurm cannot be loaded: {error}"
         if problem or not self._child:
@@ -65,34 +71,40 @@ class _PySlurmChannel:
         return self._child
 
 
+@dataclass(frozen=True)
 class _Child:
-    def __init__(self, config: Config, slurm_release: str) -> None:
-        self.connection, theirs = socket.socketpair()
-        self._answers = self.connection.makefile("rb")
-        self._printed = memory_file()
-        with theirs:
-            self._process = subprocess.Popen(
-                [sys.executable, "-Xutf8", "-Pc", _CHILD, slurm_release],
-                stdin=theirs.fileno(), stdout=self._printed, stderr=self._printed,
-                env=slurm_environment(config.environment), cwd="/",
-            )  # fmt: skip
+    process: "subprocess.Popen[bytes]"
+    connection: Connection
+    printed: IO[bytes]
 
-    def ask(self, request: dict[str, Any], deadline: float) -> dict[str, str]:
-        self.connection.settimeout(seconds_until(deadline))
-        self.connection.sendall(json.dumps(request).encode() + b"\n")
-        return self.answer(deadline)
+    async def ask(self, request: dict[str, Any]) -> dict[str, str]:
+        self.connection.writer.write(json.dumps(request).encode() + b"\n")
+        return await self.answer()
 
-    def answer(self, deadline: float) -> dict[str, str]:
-        self.connection.settimeout(seconds_until(deadline))
-        if not (line := self._answers.readline()):
-            last_words = one_line(text_of(self._printed)[-500:])
-            raise ValueError(f"its process ended with status {self._process.wait()}. {last_words}".strip())
-        return dict(json.loads(line))
+    async def answer(self) -> dict[str, str]:
+        if line := await self.connection.reader.readline():
+            return dict(json.loads(line))
+        while self.process.poll() is None:
+            await asyncio.sleep(0.01)
+        last_words = one_line(text_of(self.printed)[-500:])
+        raise ValueError(f"its process ended with status {self.process.returncode}. {last_words}".strip())
 
     def stop(self) -> None:
-        self._process.kill()
-        for file in self._answers, self.connection, self._printed:
-            file.close()
+        self.process.kill()
+        self.connection.close()
+        self.printed.close()
+
+
+def _start(config: Config, deadline: float) -> tuple["subprocess.Popen[bytes]", socket.socket, IO[bytes]]:
+    """Blocks. Returns the child, our end of its socket, and the file that it prints to."""
+    command = [sys.executable, "-Xutf8", "-Pc", _CHILD, _slurm_release(config, deadline)]
+    (ours, theirs), printed = socket.socketpair(), memory_file()
+    with theirs:
+        child = subprocess.Popen(
+            command, stdin=theirs.fileno(), stdout=printed, stderr=printed,
+            env=slurm_environment(config.environment), cwd="/",
+        )  # fmt: skip
+    return child, ours, printed
 
 
 def _slurm_release(config: Config, deadline: float) -> str:

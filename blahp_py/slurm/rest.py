@@ -1,16 +1,22 @@
 """Submissions through slurmrestd."""
 
+import asyncio
+import functools
 import json
 import re
+import ssl
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
+from urllib.parse import urlsplit
 
 from blahp_py.account import user_name
 from blahp_py.config.loading import Config
+from blahp_py.slurm import http
 from blahp_py.slurm.channels import (
+    BROKEN,
     LIFETIME,
     Channel,
-    has_hung_up,
+    Connection,
     is_authentication_failure,
     library_failure,
     seconds_until,
@@ -20,81 +26,75 @@ from blahp_py.slurm.description import UNSET_16, Description
 from blahp_py.slurm.interface import AnswerLost, Busy, Refused, SlurmError
 from blahp_py.slurm.own_restd import OwnRestd, connect_unix
 from blahp_py.text import one_line
-
-# The default transport shall not pay for importing HTTP and TLS, so functions import them.
-if TYPE_CHECKING:
-    from http.client import HTTPConnection
+from blahp_py.workers import Workers
 
 API_VERSIONS = ("v0.0.45", "v0.0.44", "v0.0.43", "v0.0.42", "v0.0.41", "v0.0.40")
 TOKEN_SECONDS = 2 * LIFETIME
 """Each channel has its own token, which outlives it."""
-MAX_ANSWER = 1 << 20
 
 
 class _NotLetIn(Exception):
     """The message is the server's."""
 
 
-def rest_channels(config: Config) -> Callable[[], Channel]:
-    server = _Server(config)
+def rest_channels(config: Config, workers: Workers) -> Callable[[], Channel]:
+    server = _Server(config, workers)
     return lambda: _RestChannel(server)
 
 
 class _Server:
     """What the channels to one slurmrestd share."""
 
-    def __init__(self, config: Config) -> None:
-        self.config = config
+    def __init__(self, config: Config, workers: Workers) -> None:
         self.url = config.settings.slurmrestd_url
         self.name = f"slurmrestd at {self.url}" if self.url else "slurmrestd"
         self.version = API_VERSIONS[0]
-        self.prefix = "/" + self.url.split("/", 3)[3] if re.match("https://[^/]+/", self.url) else ""
+        self._is_https = self.url.startswith("https:")
+        self.host, _, path = (self.url.removeprefix("https://") if self._is_https else "localhost").partition("/")
+        self.prefix = f"/{path}".rstrip("/")
+        self._config = config
+        self._workers = workers
         self._own = OwnRestd(config)
 
-    def connect(self, deadline: float) -> "HTTPConnection":
+    async def connect(self, deadline: float) -> Connection:
         """Nothing has been sent when this fails."""
         try:
-            return self._over_tls(deadline) if self.url.startswith("https:") else self._over_socket(deadline)
+            return await (self._over_tls(deadline) if self._is_https else self._over_socket(deadline))
         except ValueError as error:  # A certificate that cannot be verified is one too.
             raise Refused(f"{self.name} cannot be used: {error}") from None
         except OSError as error:
-            raise Busy(f"{self.name} cannot be reached: {error}") from None
+            raise Busy(f"{self.name} cannot be reached: {str(error) or 'timed out'}") from None
 
-    def _over_socket(self, deadline: float) -> "HTTPConnection":
-        from http.client import HTTPConnection
+    async def new_token(self, deadline: float) -> str:
+        return await self._workers.run(_new_token, self._config, deadline)
 
-        connection = HTTPConnection("localhost")
+    async def _over_socket(self, deadline: float) -> Connection:
         path = self.url.removeprefix("unix:")
-        connection.sock = connect_unix(path, deadline) if path else self._own.connect(deadline)
-        return connection
+        connect = functools.partial(connect_unix, path) if path else self._own.connect
+        return Connection(*await asyncio.open_unix_connection(sock=await self._workers.run(connect, deadline)))
 
-    def _over_tls(self, deadline: float) -> "HTTPConnection":
-        import ssl
-        from http.client import HTTPSConnection
-
-        variables = self.config.environment
-        trust = ssl.create_default_context(cafile=variables.get("SSL_CERT_FILE"), capath=variables.get("SSL_CERT_DIR"))
-        connection = HTTPSConnection(self.url.split("/")[2], timeout=seconds_until(deadline), context=trust)
-        connection.connect()
-        return connection
+    async def _over_tls(self, deadline: float) -> Connection:
+        address, trust = urlsplit(self.url), await self._workers.run(_trust, self._config.environment)
+        async with asyncio.timeout(seconds_until(deadline)):
+            return Connection(*await asyncio.open_connection(address.hostname, address.port or 443, ssl=trust))
 
 
 class _RestChannel:
     def __init__(self, server: _Server) -> None:
         self._server = server
-        self._connection: HTTPConnection | None = None
+        self._connection: Connection | None = None
         self._token = ""
 
-    def submit(self, job: Description, deadline: float) -> str:
+    async def submit(self, job: Description, deadline: float) -> str:
         body = json.dumps(_request(job), ensure_ascii=False).encode()
         try:
             try:
-                return self._submit(body, deadline)
+                return await self._submit(body, deadline)
             except _NotLetIn:
                 if not self._server.url:
                     raise
-                self._token = _new_token(self._server.config, deadline)
-                return self._submit(body, deadline)
+                self._token = await self._server.new_token(deadline)
+                return await self._submit(body, deadline)
         except _NotLetIn as error:
             raise Busy(f"{self._server.name} does not let {user_name()} in: {error}") from None
 
@@ -103,43 +103,44 @@ class _RestChannel:
             self._connection.close()
         self._connection = None
 
-    def _submit(self, body: bytes, deadline: float) -> str:
+    async def _submit(self, body: bytes, deadline: float) -> str:
         """A server does nothing for a path that it does not have, so trying each version is safe."""
         for version in dict.fromkeys((self._server.version, *API_VERSIONS)):
-            status, text = self._post(f"/slurm/{version}/job/submit", body, deadline)
+            status, text = await self._post(f"{self._server.prefix}/slurm/{version}/job/submit", body, deadline)
             if status != 404 or _slurm_answer(text):
                 self._server.version = version
                 return _job_id(status, text, self._server.name)
         raise Refused(f"{self._server.name} offers none of the API versions {API_VERSIONS[-1]} to {API_VERSIONS[0]}")
 
-    def _post(self, path: str, body: bytes, deadline: float) -> tuple[int, str]:
-        from http.client import HTTPException
-
-        headers = {"Content-Type": "application/json", "Accept": "application/json"}
+    async def _post(self, path: str, body: bytes, deadline: float) -> tuple[int, str]:
+        fields = {"Host": self._server.host, "Content-Type": "application/json", "Accept": "application/json"}
         if self._token:
-            headers |= {"X-SLURM-USER-NAME": user_name(), "X-SLURM-USER-TOKEN": self._token}
-        connection = self._connected(deadline)
+            fields |= {"X-SLURM-USER-NAME": user_name(), "X-SLURM-USER-TOKEN": self._token}
+        connection = await self._connected(deadline)
         try:
-            connection.request("POST", self._server.prefix.rstrip("/") + path, body, headers)
-            with connection.getresponse() as response:
-                text = response.read(MAX_ANSWER).decode(errors="replace")
-        except (OSError, HTTPException) as error:
+            answer = await http.post(*connection, path, fields, body)
+        except BROKEN as error:
             self.close()
-            raise AnswerLost(f"{self._server.name} gave no answer: {self._hidden(str(error))}") from None
-        if response.status != 200:
-            self.close()  # slurmrestd hangs up after an error, and does not always say that it will.
-        return response.status, self._hidden(text)
+            cause = "it hung up" if isinstance(error, EOFError) else one_line(self._hidden(str(error)))
+            raise AnswerLost(f"{self._server.name} gave no answer: {cause}") from None
+        # slurmrestd hangs up after an error, and does not always say that it will.
+        if answer.status != 200 or not answer.keeps_open:
+            self.close()
+        return answer.status, self._hidden(answer.body.decode(errors="replace"))
 
-    def _connected(self, deadline: float) -> "HTTPConnection":
-        if not (self._connection and self._connection.sock) or has_hung_up(self._connection.sock):
+    async def _connected(self, deadline: float) -> Connection:
+        if self._connection is None or self._connection.has_hung_up():
             self.close()
-            self._connection = self._server.connect(deadline)
-        self._connection.sock.settimeout(seconds_until(deadline))
+            self._connection = await self._server.connect(deadline)
         return self._connection
 
     def _hidden(self, text: str) -> str:
         """A proxy's error page can quote the request, and what we quote becomes a hold reason."""
         return text.replace(self._token, "(token)") if self._token else text
+
+
+def _trust(variables: dict[str, str]) -> ssl.SSLContext:
+    return ssl.create_default_context(cafile=variables.get("SSL_CERT_FILE"), capath=variables.get("SSL_CERT_DIR"))
 
 
 def _new_token(config: Config, deadline: float) -> str:

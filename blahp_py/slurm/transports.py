@@ -32,8 +32,9 @@ class _Transports(Commands):
         super().__init__(current_config)
         self._pacer = Pacer(CHANNELS)
         self._channel_slots = asyncio.Semaphore(CHANNELS)
-        self._channel_workers = Workers("submit", 2 * CHANNELS)
+        self._channel_workers = Workers("connect", 2 * CHANNELS)
         self._opened: tuple[Config, Pool] | None = None
+        self._inherited: tuple[Config, dict[str, str]] | None = None
 
     async def submit(self, job: BatchJob, seconds: float) -> tuple[str, str]:
         deadline = time.monotonic() + seconds
@@ -52,9 +53,14 @@ class _Transports(Commands):
         return await super().submit(job, deadline - time.monotonic())
 
     async def _through_channel(self, config: Config, job: BatchJob, deadline: float) -> str:
-        description = describe(job, slurm_environment(config.environment))
+        description = describe(job, self._environment(config))
         async with slot(self._channel_slots, deadline, "earlier submissions are still waiting for the controller"):
             return await self._pool(config).submit(description, deadline)
+
+    def _environment(self, config: Config) -> dict[str, str]:
+        if self._inherited is None or self._inherited[0] is not config:
+            self._inherited = config, slurm_environment(config.environment)
+        return self._inherited[1]
 
     def _pool(self, config: Config) -> Pool:
         if self._opened:
@@ -62,7 +68,7 @@ class _Transports(Commands):
             if opened_with is config and not pool.is_retired:
                 return pool
             pool.retire()
-        pool = Pool(_CHANNELS_OF[config.settings.slurm_transport](config), self._channel_workers)
+        pool = Pool(_CHANNELS_OF[config.settings.slurm_transport](config, self._channel_workers))
         self._opened = config, pool
         return pool
 

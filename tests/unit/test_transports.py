@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from blahp_py.slurm import rest
-from blahp_py.slurm.channels import library_failure
+from blahp_py.slurm import http, rest
+from blahp_py.slurm.channels import BROKEN, library_failure
 from blahp_py.slurm.description import NeedsSbatch, describe
 from blahp_py.slurm.interface import AnswerLost, BatchJob, Busy, Refused
 from blahp_py.slurm.pacing import Pacer
@@ -115,6 +115,52 @@ def test_a_job_that_is_taken_with_an_error_has_its_id():
     assert rest._job_id(500, '{"job_id": 7, "errors": [{"error": "Requested nodes are busy"}]}', "") == "7"
 
 
+def answers_in(data, count=1):
+    async def read():
+        reader = asyncio.StreamReader()
+        reader.feed_data(data)
+        reader.feed_eof()
+        return [await http.read_answer(reader) for _ in range(count)]
+
+    return asyncio.run(read())
+
+
+def test_answers_are_told_apart_however_a_proxy_frames_them():
+    data = (
+        b"HTTP/1.1 200 OK\r\nX-Content-Length: 9\r\ncontent-LENGTH:  2 \r\n\r\n{}"
+        b"HTTP/1.1 200\r\nTransfer-Encoding: chunked\r\n\r\nA;x=y\r\n0123456789\r\n2\r\n\r\n\r\n0\r\nA: b\r\n\r\n"
+        b"HTTP/1.1 204 No Content\r\n\r\n"
+        b"HTTP/1.1 502 Bad\r\nConnection: Close\r\nContent-Length: 0\r\n\r\n"
+        b"HTTP/1.0 404 Not Found\r\n\r\nto the end"
+    )
+    assert answers_in(data, 5) == [
+        (200, b"{}", True),
+        (200, b"0123456789\r\n", True),
+        (204, b"", True),
+        (502, b"", False),
+        (404, b"to the end", False),
+    ]
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        b"",
+        b"SSH-2.0\r\n\r\n",
+        b"HTTP/1.1 200 OK\r\n" + b"x" * 100_000,
+        b"HTTP/1.1 200 OK\r\nContent-Length: 3\r\n\r\n{}",
+        b"HTTP/1.1 200 OK\r\nContent-Length: -1\r\n\r\n{}",
+        b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\n{}\r\n",
+        b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n100001\r\n" + b"x" * 0x100001 + b"\r\n0\r\n\r\n",
+        b"HTTP/1.1 200 OK\r\n\r\n" + b"x" * (http.MAX_ANSWER + 1),
+    ],
+    ids=range(8),
+)
+def test_an_answer_that_is_cut_short_malformed_or_too_long_is_not_taken(data):
+    with pytest.raises(BROKEN):
+        answers_in(data)
+
+
 def test_a_turn_past_the_deadline_is_refused_at_once():
     async def submit_twice():
         pacer, deadline = Pacer(4), time.monotonic() + 3600
@@ -127,8 +173,8 @@ def test_a_turn_past_the_deadline_is_refused_at_once():
         asyncio.run(submit_twice())
 
 
-def test_the_gahp_loads_every_transport_but_not_their_libraries():
+def test_the_gahp_loads_every_transport_but_not_pyslurm_itself():
     program = "import sys, blahp_py.protocol.shell; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
     assert {"blahp_py.slurm.rest", "blahp_py.slurm.pyslurm"} <= loaded
-    assert not {"http.client", "pyslurm"} & loaded
+    assert "pyslurm" not in loaded
