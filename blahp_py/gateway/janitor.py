@@ -22,6 +22,7 @@ SWEEP_INTERVAL = 20
 STRAY_WATCH = 600
 """For so long after an attempt is withdrawn, its sbatch may still land."""
 CHUNK = 500
+"""After so many jobs of a listing, requests get their turn."""
 
 
 class Janitor:
@@ -100,7 +101,10 @@ class Janitor:
         listing = None
         while listing is not poller.listing:
             listing = poller.listing
-            await self._cancel_strays(poller)
+            pending = [job for job in listing.jobs.values() if job.state == "PENDING"]
+            for start in range(0, len(pending), CHUNK):
+                await self._cancel_strays(pending[start : start + CHUNK], poller)
+                await asyncio.sleep(0)
             attempts = [a for a in self._services.registry.all() if a.cluster == poller.cluster and not a.closed_at]
             for start in range(0, len(attempts), CHUNK):
                 over = [attempt for attempt in attempts[start : start + CHUNK] if self._is_over(attempt, poller)]
@@ -113,9 +117,8 @@ class Janitor:
             self._canceller.follow_up(attempt, poller)
         return False
 
-    async def _cancel_strays(self, poller: Poller) -> None:
+    async def _cancel_strays(self, pending: list[SlurmJob], poller: Poller) -> None:
         registry = self._services.registry
-        pending = [job for job in poller.listing.jobs.values() if job.state == "PENDING"]
         unknown = [job.name for job in pending if not registry.with_tag(job.name) and Tag.parse(job.name)]
         with contextlib.suppress(LedgerUnavailable):
             for stored in await registry.ledger.with_tags(unknown):

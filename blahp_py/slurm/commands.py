@@ -34,6 +34,7 @@ class Commands:
         self._submit_slots = asyncio.Semaphore(CONCURRENT_SUBMITS)
         self._workers = Workers("slurm", CONCURRENT_SUBMITS + 24)
         self._scancel_takes_ctld = True
+        self._listed: dict[str, dict[str, SlurmJob]] = {}
         # No job's name or path can hold a separator that nobody knows.
         self._separator = f"|{secrets.token_hex(4)}|"
 
@@ -48,7 +49,10 @@ class Commands:
         fields = ",".join(f"{field}:{self._separator}" for field in output.SQUEUE_FIELDS)
         where = _on(cluster) or ["--local"]
         command = ["squeue", *where, "--me", "--all", "--states=all", "--noheader", f"--Format={fields}"]
-        return await self._run(command, lambda lines: {j.id: j for j in output.squeue_jobs(lines, self._separator)})
+        earlier = self._listed.get(cluster, {})
+        listed = await self._run(command, lambda lines: _by_id(output.squeue_jobs(lines, self._separator), earlier))
+        self._listed[cluster] = listed
+        return listed
 
     async def history(self, cluster: str, ids: Sequence[str], since: date) -> list[SlurmJob]:
         command = ["sacct", *_on(cluster), f"--user={os.getuid()}", f"--jobs={','.join(ids)}", "--duplicates"]
@@ -90,6 +94,12 @@ class Commands:
 
 def _on(cluster: str) -> list[str]:
     return [f"--clusters={cluster}"] if cluster else []
+
+
+def _by_id(jobs: Iterable[SlurmJob], earlier: dict[str, SlurmJob]) -> dict[str, SlurmJob]:
+    """The earlier listing is in use until this one is whole. They share what has not changed, which is most of it."""
+    shared = (known if (known := earlier.get(job.id)) == job else job for job in jobs)
+    return {job.id: job for job in shared if job}
 
 
 def execute(config: Config, command: list[str], stdin: str, seconds: float, parse: Callable[[Iterable[str]], T]) -> T:

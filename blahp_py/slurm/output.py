@@ -1,5 +1,6 @@
 """Parses what Slurm's commands print."""
 
+import functools
 import re
 import sys
 from collections.abc import Iterable, Iterator
@@ -24,6 +25,9 @@ _SUBMITTED = re.compile(
 _DURATION = re.compile(rf"(?:({_NUMBER})-)?(?:({_NUMBER}):)?({_NUMBER}):({_NUMBER}(?:\.[0-9]+)?)")
 _MEMORY = re.compile(rf"({_NUMBER}(?:\.[0-9]+)?)([KMGTP]?)")
 _MIB_PER_UNIT = {"K": 1 / 1024, "": 1, "M": 1, "G": 1 << 10, "T": 1 << 20, "P": 1 << 30}
+
+# Neighbouring rows repeat most of their values. So each is parsed once, and kept in memory once.
+_remembered = functools.lru_cache(maxsize=256)
 
 # The first that matches decides.
 _FAILURES: list[tuple[type[SlurmError], str]] = [
@@ -78,6 +82,7 @@ def sacct_jobs(lines: Iterable[str], separator: str) -> Iterator[SlurmJob]:
             )  # fmt: skip
 
 
+@_remembered
 def seconds(duration: str) -> float:
     match = _DURATION.fullmatch(duration)
     units = (86400, 3600, 60, 1)
@@ -103,10 +108,12 @@ def _rows(lines: Iterable[str], separator: str, width: int) -> Iterator[list[str
         raise AnswerLost(f"Slurm printed a row that is cut short or malformed: {excerpt(''.join(row))}")
 
 
+@_remembered
 def _number(text: str) -> int:
     return int(text) if text.isascii() and text.isdigit() and len(text) < 16 else 0
 
 
+@_remembered
 def _state(text: str) -> str:
     """sacct prints "CANCELLED by 1000"."""
     return sys.intern(text.partition(" ")[0])
@@ -116,6 +123,7 @@ def _node(text: str) -> str:
     return "" if text in ("None assigned", "(null)") else sys.intern(text)
 
 
+@_remembered
 def _exit_status(text: str) -> tuple[int, int]:
     code, colon, signal = text.partition(":")
     if colon:
@@ -124,6 +132,7 @@ def _exit_status(text: str) -> tuple[int, int]:
     return wait_status >> 8 & 0xFF, wait_status & 0x7F
 
 
+@_remembered
 def _cores_and_memory(tres: str) -> tuple[int, int]:
     amounts = dict(item.partition("=")[::2] for item in tres.split(","))
     memory = _MEMORY.fullmatch(amounts.get("mem", ""))
