@@ -19,9 +19,12 @@ class Batcher(Generic[Item, Result]):
     Only items of one group, such as a cluster, share a call.
     """
 
-    def __init__(self, call: Callable[[str, list[Item]], Awaitable[Result]], pause: float = 0) -> None:
+    def __init__(
+        self, call: Callable[[str, list[Item]], Awaitable[Result]], pause: float = 0, gather: float = 0
+    ) -> None:
+        """`pause` follows each call. `gather` precedes the first, for items that come in bursts."""
         self._call = call
-        self._pause = pause
+        self._pause, self._gather = pause, gather
         self._waiting: dict[str, list[tuple[Item, asyncio.Future[Result]]]] = {}
 
     async def add(self, group: str, item: Item) -> Result:
@@ -34,6 +37,8 @@ class Batcher(Generic[Item, Result]):
         return await future
 
     async def _drain(self, group: str) -> None:
+        if self._gather:
+            await asyncio.sleep(self._gather)
         while waiting := self._waiting[group]:
             batch, self._waiting[group] = waiting[:MAX_BATCH], waiting[MAX_BATCH:]
             await self._send(group, batch)

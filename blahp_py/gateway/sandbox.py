@@ -5,7 +5,7 @@ import json
 import os
 import secrets
 import shutil
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from blahp_py.errors import GatewayError
@@ -50,7 +50,8 @@ def upload(placement: Placement, translation: Translation, job_directory: str) -
         outputs=[[each.source, each.destination] for each in files.outputs],
         new_files_to=files.iwd if files.returns_new_files else None,
     )
-    Path(placement.plan).write_text(json.dumps(asdict(plan)), encoding="ascii")
+    with open(placement.plan, "wb") as file:
+        file.write(json.dumps(vars(plan)).encode())
 
 
 def bring_back(placement: Placement, script_was_cut_short: bool) -> list[str]:

@@ -34,8 +34,14 @@ MAX_RETRY_GAP = 15
 SBATCH_ALLOWANCE = 12
 """sbatch takes about as long to say that the controller is down."""
 JOURNAL_PATIENCE = 1
-CONFIG_CHECK_PAUSE = 0.02
+BURST_SECONDS = 0.005
 """Submissions that come in a burst share one check for changed files, and go on together."""
+WAVE_SECONDS = 0.04
+"""Under load, jobs that Slurm has taken go on together so often.
+
+The gridmanager then sends the next ones together too, so that a whole wave shares each commit and each trip to a
+thread. Meanwhile the other pending submissions keep Slurm busy.
+"""
 
 Submitted = tuple[Attempt, Submission]
 
@@ -47,8 +53,9 @@ class Submitter:
         self._attempter = Attempter(services, recovery, settler)
         self._spreader = Spreader(services)
         self._config_checks: Batcher[None, Translator] = Batcher(
-            lambda *_: services.readers.run(services.site.refresh), CONFIG_CHECK_PAUSE
+            lambda *_: services.readers.run(services.site.refresh), gather=BURST_SECONDS
         )
+        self._waves: Batcher[None, None] = Batcher(lambda *_: asyncio.sleep(0), WAVE_SECONDS)
         self._journal = Errands("journal", 1)
         self._refusing = (0.0, float("-inf"))
         """When the present run of passing failures began, and its latest."""
@@ -144,6 +151,7 @@ class Submitter:
     async def _sbatch(self, seconds: float, batch_job: BatchJob) -> tuple[str, str]:
         submitted = await self._services.slurm.submit(batch_job, seconds)
         self._refusing = (0.0, float("-inf"))
+        await self._waves.add("", None)
         return submitted
 
     def _has_time_after(self, gap: float, deadline: float) -> bool:
