@@ -12,10 +12,12 @@ from pathlib import Path
 from benchmarks.speed import report
 
 CHECKOUT = Path(__file__).resolve().parents[2]
-TIMED = ("start", "submit", "transports", "chain", "queue", "growth")
+TIMED = ("start", "submit", "transports", "chain", "queue", "restart", "growth")
 # These count, or mostly wait, so they run side by side.
 UNTIMED = ("quiet", "lag", "finished")
 ROUNDS = TIMED + UNTIMED
+# Accounting would only slow the filling of a large queue.
+PARTS = {"queue": "slurm", "growth": "slurm", "finished": ""}
 
 
 def read_options():
@@ -23,6 +25,7 @@ def read_options():
     parser.add_argument("rounds", nargs="*", help=f"any of {', '.join(ROUNDS)} (default: all)")
     parser.add_argument("--repeats", type=int, default=3, help="how many measurements a median is taken of")
     parser.add_argument("--scale", type=float, default=1, help="shrinks sizes and times for a trial, which only prints")
+    parser.add_argument("--minutes", type=float, default=20, help="after so long, `finished` reports how far it got")
     parser.add_argument("--print-only", action="store_true", help="leave the docs as they are")
     parser.add_argument("--suite", default="forky", choices=("trixie", "forky"))
     parser.add_argument("--disk", type=Path, default=CHECKOUT / "build", help="a folder on a disk, for the ledgers")
@@ -38,8 +41,9 @@ def measure(name, options):
     """The round's results, or None if it failed."""
     with tempfile.TemporaryDirectory(dir=options.disk) as ledgers:
         Path(ledgers).chmod(0o1777)
-        site = [CHECKOUT / "container/run", "--suite", options.suite, "--start", "dbd slurm"]
-        inside = ["python", "-m", "benchmarks.speed.rounds", name, str(options.repeats), str(options.scale)]
+        site = [CHECKOUT / "container/run", "--suite", options.suite, "--start", PARTS.get(name, "dbd slurm")]
+        sizes = map(str, (options.repeats, options.scale, options.minutes))
+        inside = ["python", "-m", "benchmarks.speed.rounds", name, *sizes]
         command = [*site, "--bind", f"{ledgers}:/var/lib/blahp-py", "--", *inside]
         done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
     return None if done.returncode else json.loads(done.stdout)

@@ -4,6 +4,8 @@ import contextlib
 import itertools
 import re
 import shutil
+import sqlite3
+import sys
 import threading
 import time
 from collections import defaultdict
@@ -19,8 +21,9 @@ LEDGERS = Path("/var/lib/blahp-py")
 class Bench:
     """One round's sizes and results."""
 
-    def __init__(self, repeats, scale):
+    def __init__(self, repeats, scale, minutes):
         self.repeats, self.scale = range(repeats), scale
+        self.deadline = time.monotonic() + 60 * minutes
         self.figures = defaultdict(lambda: defaultdict(list))
         self.notes = []
 
@@ -124,25 +127,53 @@ def _sdiag(pattern):
     return int(match[1]) if match else 0
 
 
-def memory(gahp):
-    """The MiB that a GAHP and its children hold, as proportional set size."""
+def resident(gahp, field="VmRSS"):
+    """The MiB that a GAHP holds, with its libraries in full, whoever shares them. VmHWM is the most it ever held."""
+    return _mebibytes(Path(f"/proc/{gahp.process.pid}/status"), field)
+
+
+def _children_memory(gahp):
     total = 0
     for process in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError, TypeError):  # It has just exited.
-            if int((process / "stat").read_text().rpartition(")")[2].split()[3]) == gahp.process.pid:
-                total += int(re.search(r"^Pss:\s+(\d+)", (process / "smaps_rollup").read_text(), re.MULTILINE)[1])
-    return total / 1024
+            session = int((process / "stat").read_text().rpartition(")")[2].split()[3])
+            if session == gahp.process.pid != int(process.name):
+                total += _mebibytes(process / "smaps_rollup", "Pss")
+    return total
+
+
+def _mebibytes(path, field):
+    return int(re.search(rf"^{field}:\s+(\d+)", path.read_text(), re.MULTILINE)[1]) / 1024
 
 
 @contextlib.contextmanager
 def memory_samples(gahp):
-    samples, stop = [], threading.Event()
+    """Of the GAHP together with its children."""
+    samples, stop = [resident(gahp)], threading.Event()
 
     def sample():
-        while not stop.wait(0.5):
-            samples.append(memory(gahp))
+        while not stop.wait(0.2):
+            samples.append(resident(gahp) + _children_memory(gahp))
 
-    threading.Thread(target=sample, daemon=True).start()
+    sampler = threading.Thread(target=sample, daemon=True)
+    sampler.start()
     yield samples
     stop.set()
-    samples.append(memory(gahp))
+    sampler.join()
+    samples.append(resident(gahp, "VmHWM"))
+
+
+def multiply_ledger(times, user="pilot"):
+    """Adds copies of every job in a ledger, each under a tag, a key and an id of its own, until it has `times` each."""
+    [path] = (LEDGERS / user).glob("*.sqlite")
+    numbers = f"WITH RECURSIVE copies(n) AS (SELECT 2 UNION ALL SELECT n + 1 FROM copies WHERE n < {times})"
+    renamed = {"tag": "n || tag", "job_key": "n || job_key", "job_id": "job_id || n", "id": "NULL"}
+    with contextlib.closing(sqlite3.connect(path)) as ledger, ledger:
+        for table in "attempts", "submissions", "events":
+            columns = [renamed.get(row[1], f'"{row[1]}"') for row in ledger.execute(f"PRAGMA table_info({table})")]
+            ledger.execute(f"{numbers} INSERT INTO {table} SELECT {', '.join(columns)} FROM copies, {table}")
+        return ledger.execute("SELECT count(*) FROM attempts WHERE closed_at NOTNULL").fetchone()[0]
+
+
+def report_progress(text):
+    print(f"{time.strftime('%X')} {text}", file=sys.stderr, flush=True)

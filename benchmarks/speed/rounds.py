@@ -1,4 +1,4 @@
-"""The rounds. `python -m benchmarks.speed.rounds NAME REPEATS SCALE` plays one inside a site and prints JSON."""
+"""The rounds. `python -m benchmarks.speed.rounds NAME REPEATS SCALE MINUTES` plays one in a site and prints JSON."""
 
 import json
 import os
@@ -10,12 +10,14 @@ from pathlib import Path
 
 from benchmarks.speed import instruments
 from benchmarks.speed.instruments import Bench, TimedGahp
+from blahp_py.gateway.poller import MIN_GAP
 from tests.support import ads, condor, site, slurm
 from tests.support.gridmanager import COMPLETED, IDLE, Gahp
 from tests.support.transports import has_pyslurm
 
 LIBRARIES = "asyncio, sqlite3, tomllib, classad2, jinja2"
-BURST, BURST_SECONDS, SWEEP_SECONDS = 1000, 10, 30
+BURST, BURST_SECONDS, BATCH = 1000, 10, 5000
+STAND_IN = [sys.executable, "-m", "benchmarks.speed.stand_in"]
 
 
 def start(bench):
@@ -103,8 +105,9 @@ def _into_slurm(description, count):
 
 def queue(bench):
     """One queue, filled once, serves both GAHPs and all repeats."""
+    _stop_scheduling()
     small = bench.size(10_000)
-    own = _fill(small)
+    own = _fill(bench, [], small)
     for runner, command in bench.turns():
         _sweep(bench, runner, command, own, f"{small:,} live jobs")
     foreign, _ = instruments.bare_sbatch(small, "pilot2")
@@ -116,40 +119,67 @@ def queue(bench):
 
 
 def growth(bench):
-    small, large = bench.size(10_000), bench.size(100_000)
-    own = _fill(small)
-    for _ in bench.repeats:
-        _sweep(bench, "ours", site.GAHP, own, f"{small:,} live jobs")
-    own += _fill(large - small)
-    for _ in bench.repeats:
-        _sweep(bench, "ours", site.GAHP, own, f"{large:,} live jobs")
-    at_first = bench.figures[f"statuses a second, {small:,} live jobs"]["ours"]
-    bench.figures[f"statuses a second, {large:,} live jobs"][f"ours at {small:,}"] = at_first
-    _restarts(bench, f"{large:,} live jobs")
+    _stop_scheduling()
+    sizes, own = (bench.size(10_000), bench.size(100_000)), []
+    for size in sizes:
+        own = _fill(bench, own, size)
+        for _ in bench.repeats:
+            _sweep(bench, "ours", site.GAHP, own, f"{size:,} live jobs")
+    for figure in [figure for figure in bench.figures if figure.endswith(f" {sizes[0]:,} live jobs")]:
+        larger = figure.replace(f" {sizes[0]:,} live", f" {sizes[1]:,} live")
+        bench.figures[larger][f"ours at {sizes[0]:,}"] = bench.figures.pop(figure)["ours"]
+    _restarts(bench, f"{sizes[1]:,} live jobs")
 
 
-def _fill(count):
+def _stop_scheduling():
+    """Else the controller compares each new job with all that are pending, and none can start in any case."""
+    slurm.configure("SchedulerParameters=defer,sched_interval=-1,bf_interval=-1", without="^SchedulerParameters")
+
+
+def _fill(bench, jobs, size):
     with instruments.transport("slurmrestd"), Gahp() as gahp:
-        jobs, _ = instruments.submit_all(gahp, instruments.parked_jobs(count))
+        new = []
+        while left := size - len(jobs) - len(new):
+            batch, rate = instruments.submit_all(gahp, instruments.parked_jobs(min(BATCH, left)))
+            new += batch
+            instruments.report_progress(f"{len(jobs) + len(new):,} live jobs, {rate:.0f} more a second")
         # As a gridmanager would. A job whose id is never named is a suspected orphan to the next GAHP.
-        instruments.ask_statuses(gahp, jobs)
-    return jobs
+        instruments.ask_statuses(gahp, new)
+        peak = instruments.resident(gahp, "VmHWM")
+    bench.record(f"peak MiB of the GAHP that filled the queue, {size:,} live jobs", "ours", peak)
+    return jobs + new
 
 
 def _sweep(bench, runner, command, jobs, size):
     instruments.forget_stock_listing()
-    with TimedGahp(command) as gahp, instruments.memory_samples(gahp) as samples:
-        rate = _statuses_of_pending(gahp, jobs)
+    with TimedGahp(command) as gahp:
+        with instruments.memory_samples(gahp) as samples:
+            rate = _statuses_of_pending(gahp, jobs)
+            if runner == "ours":
+                _list_again(gahp)
+        bench.record(f"peak MiB of the GAHP, {size}", runner, instruments.resident(gahp, "VmHWM"))
+    bench.record(f"peak MiB with its children, {size}", runner, max(samples))
     bench.record(f"statuses a second, {size}", runner, rate)
-    bench.record(f"peak MiB, {size}", runner, max(samples))
     bench.record(f"seconds of the slowest immediate reply, {size}", runner, gahp.slowest_reply)
 
 
+def _list_again(gahp):
+    """Memory peaks while a listing is made beside the one before."""
+    time.sleep(MIN_GAP)
+    instruments.stream(gahp, [("BLAH_PING", "slurm")])
+
+
 def _statuses_of_pending(gahp, jobs):
-    seconds = SWEEP_SECONDS if gahp.process.args == site.GAHP else BURST_SECONDS
+    seconds = float("inf") if gahp.process.args == site.GAHP else BURST_SECONDS
     statuses, rate = instruments.ask_statuses(gahp, jobs, seconds)
     assert set(statuses) == {IDLE}, f"pending jobs have the statuses {set(statuses)}"
     return rate
+
+
+def restart(bench):
+    with Gahp(STAND_IN) as gahp:
+        _run_to_their_end(gahp, 100)
+    _restarts(bench, f"{instruments.multiply_ledger(bench.size(2000)):,} finished jobs")
 
 
 def _restarts(bench, size):
@@ -213,21 +243,26 @@ def _lags(gahp):
 
 
 def finished(bench):
-    batch, samples, deadline = bench.size(5000), [], time.monotonic() + 480
-    with Gahp([sys.executable, "-m", "benchmarks.speed.stand_in"]) as gahp:
-        while len(samples) < 40 and time.monotonic() < deadline:
+    batch, samples = bench.size(BATCH), []
+    with Gahp(STAND_IN) as gahp:
+        while len(samples) < 3 or (len(samples) < 40 and time.monotonic() < bench.deadline):
             _run_to_their_end(gahp, batch)
-            samples.append(instruments.memory(gahp))
-    total, early = f"{batch * len(samples):,} finished jobs", len(samples) // 10
-    bench.record(f"MiB after {total}", "ours", samples[-1])
-    bench.record(f"MiB after {total}", f"ours after {batch * (early + 1):,}", samples[early])
-    _restarts(bench, total)
+            samples.append(instruments.resident(gahp))
+            instruments.report_progress(f"{batch * len(samples):,} finished jobs, {samples[-1]:.1f} MiB")
+    # By the second batch, the GAHP holds as many finished jobs as it ever will.
+    figure = f"MiB after {batch * len(samples):,} finished jobs"
+    bench.record(figure, "ours", samples[-1])
+    bench.record(figure, f"ours after {2 * batch:,}", samples[1])
 
 
 def _run_to_their_end(gahp, count):
-    jobs, _ = instruments.submit_all(gahp, instruments.parked_jobs(count))
-    site.wait(lambda: gahp.status(jobs[-1])["JobStatus"] == COMPLETED, "the last job's end")
-    site.wait(lambda: set(instruments.ask_statuses(gahp, jobs)[0]) == {COMPLETED}, "the end of every job")
+    live, _ = instruments.submit_all(gahp, instruments.parked_jobs(count))
+    for _ in range(100):
+        answers = gahp.stream(("BLAH_JOB_STATUS", job) for job in live)
+        if not (live := [job for (_, job), result in answers if result[2] != str(COMPLETED)]):
+            return
+        time.sleep(1)
+    raise AssertionError(f"{len(live)} jobs were never reported as completed")
 
 
 def _platform():
@@ -240,8 +275,8 @@ def _platform():
     )
 
 
-def main(name, repeats, scale):
-    bench = Bench(int(repeats), float(scale))
+def main(name, repeats, scale, minutes):
+    bench = Bench(int(repeats), float(scale), float(minutes))
     globals()[name](bench)
     print(json.dumps({"figures": bench.figures, "notes": [_platform(), *bench.notes]}))
 
