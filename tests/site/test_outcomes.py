@@ -19,7 +19,7 @@ def start(gahp, ad):
 
 
 def waiting(script="", **attributes):
-    return ads.job_ad(f"{script}\necho ready; sleep 600 & wait; sleep 600", **attributes)
+    return ads.job_ad(f"{script}\necho ready; while :; do sleep 2 & wait; done", **attributes)
 
 
 def assert_killed(status, *words):

@@ -15,6 +15,10 @@ from blahp_py.gateway import folder, sandbox
 from tests.support.site import wait
 from tests.support.translation import BLAH_CONFIG, TOML, BatchRun, SiteFiles, v2, write
 
+SLOW_CLOCK = """{% extends "default/job.sh.j2" %}
+{% block site_setup %}now() { sleep 0.3; printf '%(%s)T' -1; }
+{% endblock %}"""
+
 
 @pytest.fixture
 def site_files(tmp_path):
@@ -74,6 +78,12 @@ def test_a_signal_reaches_the_payload(job, name):
     is_notice = name.startswith("USR")
     assert process.wait(120) == (0 if is_notice else 70)
     assert (run.read("got"), run.record.stop_signal) == (name + "\n", "" if is_notice else name)
+
+
+def test_a_signal_is_passed_on_however_slow_the_node_is(job, site_files):
+    site_files.write("templates/job.sh.j2", SLOW_CLOCK)
+    run = job("trap 'exit 9' TERM; sleep 0.5; kill -TERM $PPID; for _ in {1..100}; do sleep 0.1; done")
+    assert (run.run(), run.record.stop_signal) == (9, "TERM")
 
 
 def test_an_exit_code_after_a_signal_is_still_a_code(job):

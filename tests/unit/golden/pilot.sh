@@ -101,8 +101,13 @@ set +m
 [[ -z $blahp_spoiled ]] || kill -- "-$blahp_payload" # told to stop just as it started
 
 # Wait for it. `wait` gives 139 for both SIGSEGV and `exit 139`, and only `jobs`, asked before, tells them apart.
+# A subshell does the polling, because a `read` that times out abandons a trap that is running.
 exec {idle}<> <(:)
-while kill -0 "$blahp_payload" 2>/dev/null; do read -r -t 0.2 -u "$idle"; done
+is_running() { kill -0 "$blahp_payload" 2>/dev/null; }
+while is_running; do
+    for _ in {1..25}; do is_running || break; read -r -t 0.2 -u "$idle"; done &
+    wait $!
+done
 trap '' "${blahp_signals[@]}"
 LC_ALL=C jobs -l >"$attempt/jobs" # not in a subshell, which forgets the jobs that have ended
 wait "$blahp_payload"
