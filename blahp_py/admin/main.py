@@ -21,6 +21,8 @@ COMMANDS: list[str] = [
     "audit",
     "archive",
     "serve",
+    "pools",
+    "standby",
 ]
 BAD_INPUT = 2
 

@@ -25,7 +25,12 @@ def _on_standby(orders: Iterable[Decision], policy: str) -> dict[str, Decision]:
 @dataclass(frozen=True)
 class Retirement:
     standby: Decision | None
-    jobs_left: int
+    running: int
+    idle: int
+    in_schedd: int
+    """Unfinished, whether or not they have reached Slurm."""
+    unread_sources: list[str]
+    """Ledgers and files of the schedd's, which may hold more jobs."""
     last_job_ended_at: float | None
     waiting_days: float
     """For so long after the last job, users can fetch their output."""
@@ -33,7 +38,7 @@ class Retirement:
     @property
     def possible_at(self) -> float | None:
         """None while that cannot be known."""
-        if self.standby is None or self.jobs_left:
+        if self.standby is None or self.running or self.idle or self.in_schedd or self.unread_sources:
             return None
         if self.last_job_ended_at is None:
             return self.standby.at

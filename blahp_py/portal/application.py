@@ -61,7 +61,7 @@ def monitoring_application(keeper: Keeper, metrics: Metrics) -> ASGIApp:
 def _monitoring_routes(keeper: Keeper, metrics: Metrics) -> list[Route]:
     async def health(_: Request) -> Response:
         """Takes no thread and asks no database, so it answers at once whatever else hangs."""
-        trouble = keeper.trouble()
+        trouble = "The gateway is on standby." if keeper.standby else keeper.trouble()
         return PlainTextResponse(f"{trouble or 'ok'}\n", 503 if trouble else 200)
 
     return [Route("/metrics", lambda _: Response(metrics.text(), media_type=METRICS_TYPE)), Route("/health", health)]

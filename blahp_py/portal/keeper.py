@@ -7,6 +7,9 @@ import time
 from blahp_py.archive.database import Archive
 from blahp_py.archive.location import ArchiveError
 from blahp_py.archive.sync import Syncer
+from blahp_py.backfill import orders
+from blahp_py.backfill.decisions import Decision
+from blahp_py.backfill.standby import gateway_standby
 from blahp_py.text import printable
 
 log = logging.getLogger(__name__)
@@ -24,6 +27,7 @@ class Keeper:
         self.is_reachable = True
         self.is_copying: bool | None = None
         """None until the archive has answered once."""
+        self.orders = orders.Orders(orders.PATH)
         self._archive = archive
         self._syncer = syncer or Syncer(archive, is_service=True)
         self._stopping = threading.Event()
@@ -36,6 +40,10 @@ class Keeper:
     def age_seconds(self) -> float:
         """The archive has all that happened before this long ago. Until it first does, the time since the start."""
         return time.monotonic() - (self._current_at or self._started_at)
+
+    @property
+    def standby(self) -> Decision | None:
+        return gateway_standby(self.orders.current())
 
     def trouble(self) -> str:
         """Empty if there is none. Anyone may be told, so the details are only in the log."""

@@ -14,6 +14,9 @@ from prometheus_client.registry import Collector
 from blahp_py.archive import reports, schema
 from blahp_py.archive.database import Archive
 from blahp_py.archive.location import ArchiveError
+from blahp_py.archive.standby import retirement
+from blahp_py.config.loading import load_config
+from blahp_py.config.places import Places
 from blahp_py.ledger.records import End
 from blahp_py.portal.keeper import Keeper
 from blahp_py.portal.wording import coarse_state
@@ -68,6 +71,7 @@ class Metrics(Collector):
         yield from _of_requests(calls := reports.slurm_calls(self._archive, gateway))
         yield from self._of_polls([row for row in calls if row.operation == POLL], gateway)
         yield from self._of_sources(reports.source_states(self._archive, gateway))
+        yield from self._of_standby() if gateway else ()
 
     def _of_jobs(self, totals: list[reports.Total], live: list[reports.LiveCount]) -> Iterator[Metric]:
         ended = [(self._group(row), row) for row in sorted(totals, key=lambda row: -row.core_seconds)]
@@ -96,6 +100,14 @@ class Metrics(Collector):
         yield _archive_age({labels: _age(at) for labels, at in checked_at.items()} | self._own_age())
         faulty = _sums(((row.gateway,), bool(row.fault)) for row in sources)
         yield _gauge("archive_faulty_sources", "Ledgers and schedd files that cannot be copied.", ["gateway"], faulty)
+
+    def _of_standby(self) -> Iterator[Metric]:
+        config, own = load_config(Places.of_this_user()), (self._archive.gateway,)
+        found = retirement(self._archive, self._keeper.orders.current(), config.settings.retire_after_days)
+        is_retirable = found.is_possible(time.time()) and not (self._keeper.trouble() or config.faults)
+        yield _gauge("schedd_jobs", "Unfinished jobs in the schedd.", ["gateway"], {own: found.in_schedd})
+        yield _gauge("standby", "Whether the gateway is on standby.", ["gateway"], {own: bool(found.standby)})
+        yield _gauge("retirable", "Whether it may be retired.", ["gateway"], {own: is_retirable})
 
     def _own_age(self) -> dict[Labels, float]:
         return {(self._archive.gateway,): self._keeper.age_seconds} if self._keeper.is_copying else {}

@@ -102,7 +102,12 @@ class Views:
         # Links are relative, so that a proxy can put the portal under any path.
         root = "../" * (request.scope["path"].count("/") - 1) or "./"
         template = self._templates.get_template(f"{name}.html")
-        return HTMLResponse(template.render({"asked": "", **values}, root=root, trouble=self._keeper.trouble()), status)
+        return HTMLResponse(
+            template.render(
+                {"asked": "", **values}, root=root, trouble=self._keeper.trouble(), standby=self._keeper.standby
+            ),
+            status,
+        )
 
 
 def _parameter(request: Request, name: str) -> str:

@@ -10,7 +10,7 @@ from blahp_py.config.loading import fingerprint
 from blahp_py.config.places import SITE_SCRIPT, Places
 from blahp_py.config.settings import Settings
 from blahp_py.errors import SiteError
-from tests.support.translation import BLAH_CONFIG, TOML, SiteFiles, write
+from tests.support.translation import BLAH_CONFIG, TOML, write
 
 BLAH_KEYS = {
     "slurm_binpath": ("`dirname /opt/slurm/sbatch`", "/opt/slurm"),
@@ -26,11 +26,6 @@ BLAH_KEYS = {
     "BLAHPD_ACCOUNTING_INFO_LOG": ("/var/log/apel", "/var/log/apel"),
     "blah_accounting_log_umask": ("022", "022"),
 }
-
-
-@pytest.fixture
-def site_files(tmp_path):
-    return SiteFiles(tmp_path)
 
 
 def test_no_file_is_needed(site_files):

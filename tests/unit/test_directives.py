@@ -9,18 +9,13 @@ from blahp_py.errors import BadRequest
 from blahp_py.translate.directives import read_directive
 from blahp_py.translate.quoting import directive_word
 from blahp_py.translate.translator import MAX_EXTRA_SUBMIT_ARGS
-from tests.support.translation import TOML, Expression, SiteFiles
+from tests.support.translation import TOML, Expression
 
 BARE = {"Queue": None, "RequestMemory": None, "JobDirectory": None}
 LOG = "/home/pilot/.blahp-0123456789abcdef/abc123.log"
 ALWAYS = ["--signal=B:TERM@0 # template", "--no-requeue # setting on_preemption", f"--output={LOG} # template"]
 MULTICORE = ["--nodes=1 # NodeNumber", "--ntasks=1 # NodeNumber", "--cpus-per-task=8 # NodeNumber"]
 TASKS, EXCLUSIVE = "--ntasks=8 # NodeNumber", "--exclusive # WholeNodes"
-
-
-@pytest.fixture
-def site_files(tmp_path):
-    return SiteFiles(tmp_path)
 
 
 def directives(site_files, **attributes):

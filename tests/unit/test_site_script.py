@@ -12,14 +12,9 @@ from blahp_py.errors import BadRequest, SiteError
 from blahp_py.translate.request import read_request
 from blahp_py.translate.site_script import SiteLines, run_site_script
 from tests.support.site import wait
-from tests.support.translation import BLAH_CONFIG, Expression, SiteFiles, submit_ad
+from tests.support.translation import BLAH_CONFIG, Expression, submit_ad
 
 WALLTIME_BLOCK = '#!/bin/bash\n# Notes\n\nif [ -n "$Walltime" ]; then\n  echo "#SBATCH -t $((Walltime / 60))"\nfi\n'
-
-
-@pytest.fixture
-def site_files(tmp_path):
-    return SiteFiles(tmp_path)
 
 
 def run(site_files, script, requirements="true", **attributes):

@@ -37,11 +37,6 @@ VARIANTS = [
 ]
 
 
-@pytest.fixture
-def site_files(tmp_path):
-    return SiteFiles(tmp_path)
-
-
 def script(root, site, attributes):
     for name, content in site.items():
         write(root / name, content.replace("ROOT", str(root)))

@@ -13,7 +13,7 @@ _LISTS = {
     "JOB_ROUTER_ROUTE_NAMES": ["Backfill"],
     "JOB_ROUTER_PRE_ROUTE_TRANSFORM_NAMES": ["BackfillTokenClaims"],
     "JOB_TRANSFORM_NAMES": ["BackfillUniverse", "BackfillSeal"],
-    "SUBMIT_REQUIREMENT_NAMES": ["BackfillUniverse", "BackfillRequest", "BackfillGrid"],
+    "SUBMIT_REQUIREMENT_NAMES": ["BackfillStandby", "BackfillUniverse", "BackfillRequest", "BackfillGrid"],
     "SYSTEM_PERIODIC_HOLD_NAMES": ["Backfill"],
     "IMMUTABLE_JOB_ATTRS": ["remote_Queue", "remote_BatchProject", "remote_BatchExtraSubmitArgs"],
 }

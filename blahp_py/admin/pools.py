@@ -1,0 +1,100 @@
+"""`blahp-py pools`"""
+
+import operator
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+
+from blahp_py.admin.ordering import ReasonOption, give_order
+from blahp_py.admin.output import JsonOption, print_line, warn
+from blahp_py.admin.querying.formats import CsvOption, Format, Row, local_time, print_rows
+from blahp_py.admin.querying.opening import current_archive
+from blahp_py.admin.querying.words import choices_in
+from blahp_py.archive.decisions import ArchivedDecision, decisions
+from blahp_py.archive.standby import live_by_queue
+from blahp_py.backfill import orders
+from blahp_py.backfill.standby import IN_SERVICE, STANDBY, targets_on_standby
+from blahp_py.config.loading import Config, load_config
+from blahp_py.config.places import Places
+from blahp_py.errors import BadRequest
+from blahp_py.gateway.cluster_name import local_cluster_name
+from blahp_py.text import excerpt
+
+_FIELDS = ("pool", "target", "weight", "overflow", "service", "running", "idle", "reason")
+_HISTORY_FIELDS = ("at", "target", "decision", "by", "reason")
+
+
+def command(
+    action: Annotated[str, typer.Argument(help="list, history, standby or in-service.")] = "list",
+    target: Annotated[str, typer.Argument(help="For standby and in-service: partition@cluster.")] = "",
+    reason: ReasonOption = "",
+    as_json: JsonOption = False,
+    as_csv: CsvOption = False,
+) -> None:
+    """Show the pools, or put one of their targets on standby or back in service."""
+    form, config = Format.chosen(as_json, as_csv), load_config(Places.of_this_user())
+    config.check()
+    match choices_in([action], "The action", ("list", "history", STANDBY, IN_SERVICE)):
+        case ["list"] if not target:
+            _print_pools(form, config)
+        case ["history"] if not target:
+            _print_history(form)
+        case [order] if order in (STANDBY, IN_SERVICE):
+            _order(config, order, _known_target(config, target), reason)
+        case _:
+            raise BadRequest("Give list or history alone, or standby or in-service with a target.")
+
+
+def _known_target(config: Config, name: str) -> str:
+    known = list(dict.fromkeys(str(target) for pool in config.settings.pools for target in pool.targets))
+    alike = [name] if name in known else [each for each in known if each.lower() == name.strip().lower()]
+    if len(alike) != 1:
+        raise BadRequest(f"No pool has the target '{excerpt(name)}'. The targets are: {', '.join(known) or 'none'}.")
+    return alike[0]
+
+
+def _order(config: Config, action: str, target: str, reason: str) -> None:
+    give_order("pool", action, target, reason)
+    print_line(f"{target} is on standby, and takes no new jobs." if action == STANDBY else f"{target} is in service.")
+    on_standby = targets_on_standby(orders.read(orders.PATH))
+    for pool in config.settings.pools:
+        if all(str(each) in on_standby for each in pool.targets):
+            warn(f"the pool {pool.name} has no target in service, so its new jobs will be held.")
+
+
+def _print_pools(form: Format, config: Config) -> None:
+    if form is Format.TABLE and not config.settings.pools:
+        print_line("There are no pools. The setting `pools` defines them.")
+        return
+    table = {name: operator.itemgetter(name) for name in _FIELDS}
+    print_rows(form, _FIELDS, _pool_rows(config), table | {"overflow": lambda row: "yes" if row["overflow"] else ""})
+
+
+def _pool_rows(config: Config) -> Iterator[Row]:
+    on_standby = targets_on_standby(orders.read(orders.PATH))
+    local = local_cluster_name(config.environment.get("SLURM_CONF"))
+    with current_archive(None) as archive:
+        live = live_by_queue(archive)
+    for pool in config.settings.pools:
+        for target in pool.targets:
+            order, queue = on_standby.get(str(target)), (target.partition, target.cluster or local)
+            service = (
+                STANDBY if order else IN_SERVICE,
+                live[*queue, True],
+                live[*queue, False],
+                order.reason if order else "",
+            )
+            yield dict(zip(_FIELDS, (pool.name, str(target), target.weight, target.is_overflow, *service), strict=True))
+
+
+def _print_history(form: Format) -> None:
+    with current_archive(None) as archive, archive.reading() as connection:
+        rows = list(map(_history_row, decisions(connection, "pool", gateway=archive.gateway)))
+    table = {name: operator.itemgetter(name) for name in _HISTORY_FIELDS}
+    print_rows(form, _HISTORY_FIELDS, rows, table | {"at": lambda row: local_time(row["at"])})
+
+
+def _history_row(each: ArchivedDecision) -> Row:
+    by = each.by or f"the GAHP of {each.username}"
+    return dict(zip(_HISTORY_FIELDS, (each.at, each.subject, each.action, by, each.reason), strict=True))

@@ -1,0 +1,103 @@
+"""`blahp-py standby`"""
+
+import contextlib
+import time
+from typing import Annotated
+
+import typer
+
+from blahp_py.admin.htcondor import ConfigOption, HTCondor
+from blahp_py.admin.ordering import ReasonOption, give_order
+from blahp_py.admin.output import JsonOption, print_json, print_line, warn
+from blahp_py.admin.querying.formats import for_programs, local_time
+from blahp_py.admin.querying.opening import update
+from blahp_py.admin.querying.words import choices_in
+from blahp_py.admin.tools import run_tool
+from blahp_py.archive.database import Archive
+from blahp_py.archive.location import ArchiveError
+from blahp_py.archive.standby import retirement
+from blahp_py.backfill import orders
+from blahp_py.backfill.standby import IN_SERVICE, STANDBY, Retirement
+from blahp_py.config.loading import load_config
+from blahp_py.config.places import Places
+from blahp_py.errors import GatewayError
+
+JSON_VERSION = 1
+MUST_STAY = 1
+SCHEDD_FILE = orders.PATH.with_name("standby.conf")
+"""job_router/condor/83-backfill-admission.conf includes it."""
+
+
+def command(
+    action: Annotated[str, typer.Argument(help="status, on or off.")] = "status",
+    reason: ReasonOption = "",
+    as_json: JsonOption = False,
+    condor_config: ConfigOption = None,
+) -> None:
+    """Put the gateway on standby or back in service. `status` exits 0 if it may be retired, and else 1."""
+    if (chosen := choices_in([action], "The action", ("status", "on", "off"))) in (["on"], ["off"]):
+        _switch(chosen == ["on"], reason, HTCondor(condor_config))
+        return
+    found = _retirement()
+    if as_json:
+        print_json(_document(found))
+    else:
+        _print(found)
+    raise typer.Exit(0 if found.is_possible(time.time()) else MUST_STAY)
+
+
+def _switch(is_on: bool, reason: str, condor: HTCondor) -> None:
+    give_order("gateway", STANDBY if is_on else IN_SERVICE, "", reason)
+    SCHEDD_FILE.write_text(f"# Written by `blahp-py standby`.\nBACKFILL_ON_STANDBY = {str(is_on).lower()}\n")
+    SCHEDD_FILE.chmod(0o644)
+    print_line("The gateway is on standby." if is_on else "The gateway is in service.")
+    try:
+        if condor.knob("SUBMIT_REQUIREMENT_BackfillStandby").value:
+            run_tool("condor_reconfig", "-schedd", env=condor.environment)
+        elif is_on:
+            warn("without the shipped route, the schedd still takes new jobs. The GAHP holds them.")
+    except GatewayError as error:
+        warn(f"the schedd follows once it is started or reconfigured. {error}")
+
+
+def _retirement() -> Retirement:
+    config = load_config(Places.of_this_user())
+    config.check()
+    with contextlib.closing(Archive()) as archive:
+        if update(archive).is_behind:
+            raise ArchiveError("The archive has not caught up yet. Run `blahp-py archive` first.")
+        return retirement(archive, orders.read(orders.PATH), config.settings.retire_after_days)
+
+
+def _document(found: Retirement) -> dict[str, object]:
+    return for_programs(
+        {
+            "version": JSON_VERSION,
+            "standby": found.standby is not None,
+            "standby_at": found.standby and found.standby.at,
+            "reason": found.standby.reason if found.standby else "",
+            "running": found.running,
+            "idle": found.idle,
+            "in_schedd": found.in_schedd,
+            "unread_sources": found.unread_sources,
+            "last_job_ended_at": found.last_job_ended_at,
+            "retirable_at": found.possible_at,
+            "retirable": found.is_possible(time.time()),
+        }
+    )
+
+
+def _print(found: Retirement) -> None:
+    if order := found.standby:
+        print_line(f"On standby since {local_time(order.at)}, by {order.by}", order.reason and f": {order.reason}")
+    else:
+        print_line("In service")
+    print_line(f"In Slurm: {found.running} running, {found.idle} idle. Unfinished in the schedd: {found.in_schedd}.")
+    for name in found.unread_sources:
+        print_line(f"The {name} cannot be read, so it may hold more jobs.")
+    if found.is_possible(time.time()):
+        print_line("It may be retired.")
+    else:
+        print_line(
+            "It may not be retired", f" before {local_time(found.possible_at)}" if found.possible_at else "", "."
+        )
