@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from blahp_py.admin.checks import accounts, gahp, gateway, ledger, partition, policies, routes
+from blahp_py.admin.checks import accounts, gahp, gateway, ledger, orders, partition, policies, routes
 from blahp_py.admin.checks.finding import Finding, Findings, fault
 from blahp_py.admin.checks.probe import probe
 from blahp_py.admin.checks.survey import Survey
@@ -36,7 +36,9 @@ CHECKS: dict[str, Check] = {
     "templates": gateway.templates,
     "site-script": gateway.site_script,
     "ledger": ledger.ledger,
+    "orders": orders.in_force,
 }
+CHECKS_OF_SLURM = ("partition", "tiers", "preemption", "grace", "accounting", "fence", "accounts")
 _STYLES = {"ok": "green", "skipped": "dim", "warning": "yellow", "fault": "bold red"}
 
 
@@ -80,19 +82,32 @@ def _results(survey: Survey, checks: dict[str, Check]) -> Iterator[Result]:
     """What stops several checks, such as a silent controller, is a fault of the first. The others are skipped."""
     reported: set[str] = set()
     for name, check in checks.items():
-        findings: list[Finding] = []
-        try:
-            for finding in check(survey):
-                findings.append(finding)
-        except (GatewayError, OSError) as error:
-            cause = error.cause if isinstance(error, SiteError) else str(error)
-            if cause in reported and not findings:
-                yield Result(name, "skipped", [])
-                continue
-            findings.append(fault(cause, place_named_in(cause), "Correct that, and run the doctor again."))
-        reported |= {finding.problem for finding in findings}
-        levels = {finding.level for finding in findings}
-        yield Result(name, next((level for level in ("fault", "warning") if level in levels), "ok"), findings)
+        if name in CHECKS_OF_SLURM and _has_pool(survey):
+            yield from (_result(f"{name} {each.target}", check, each, reported) for each in survey.of_each_target)
+        else:
+            yield _result(name, check, survey, reported)
+
+
+def _has_pool(survey: Survey) -> bool:
+    try:
+        return survey.pool is not None
+    except GatewayError:
+        return False  # The check itself reports that HTCondor's configuration cannot be read.
+
+
+def _result(name: str, check: Check, survey: Survey, reported: set[str]) -> Result:
+    findings: list[Finding] = []
+    try:
+        for finding in check(survey):
+            findings.append(finding)
+    except (GatewayError, OSError) as error:
+        cause = error.cause if isinstance(error, SiteError) else str(error)
+        if cause in reported and not findings:
+            return Result(name, "skipped", [])
+        findings.append(fault(cause, place_named_in(cause), "Correct that, and run the doctor again."))
+    reported |= {finding.problem for finding in findings}
+    levels = {finding.level for finding in findings}
+    return Result(name, next((level for level in ("fault", "warning") if level in levels), "ok"), findings)
 
 
 def _print(result: Result) -> None:

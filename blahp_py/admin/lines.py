@@ -16,7 +16,8 @@ def places_of(path: Path, pattern: str) -> list[str]:
 
 def place_of_setting(path: Path, name: str) -> str:
     """In TOML or in bash. The file alone if another file that it sources holds the line."""
-    return (places_of(path, rf"""(?<![\w$]){re.escape(name)}["']?(\[\d+\])?\s*\+?=""") or [str(path)])[-1]
+    assigned, heading = rf"""(?<![\w$]){re.escape(name)}["']?(\[\d+\])?\s*\+?=""", rf"\[{re.escape(name)}[.\]]"
+    return (places_of(path, assigned) or places_of(path, heading) or [str(path)])[-1]
 
 
 def place_named_in(problem: str) -> str:

@@ -6,8 +6,14 @@ from collections import Counter
 
 import pytest
 
-from tests.support import ads, faults, site, slurm
+from tests.support import ads, condor, faults, site, slurm
 from tests.support.gridmanager import IDLE, Gahp, ad_text
+
+STANDBY_OF_ALL = [
+    {"policy": "gateway", "subject": ""},
+    {"policy": "pool", "subject": "backfill"},
+    {"policy": "pool", "subject": "absent@beta"},
+]
 
 
 def define_pool(*lines):
@@ -64,6 +70,19 @@ def test_jobs_spread_by_weight_then_overflow_and_follow_standby():
         assert "Every target of the pool grid is on standby" in gahp.refusal(ads.submit_ad(Queue="grid"))
     expected = {("parked", "in_service"), ("parked", "full"), ("parked@beta", "full"), ("hpc@beta", "overflow")}
     assert expected <= set(decisions())
+
+
+@pytest.mark.site("slurm", "beta")
+def test_the_doctor_checks_each_target_and_the_orders():
+    define_pool('targets = ["backfill", "absent@beta"]')
+    condor.configure("BACKFILL_PARTITION = grid")
+    orders = [{"version": 1, "at": 1, "action": "standby", "reason": ""} | each for each in STANDBY_OF_ALL]
+    site.write("/etc/blahp-py/orders.jsonl", "\n".join(map(json.dumps, orders)), mode=0o666)
+    checks = json.loads(site.run("blahp-py", "doctor", "--json", check=False).stdout)["checks"]
+    found = {each["check"]: " ".join(f"{one['problem']} {one['place']}" for one in each["findings"]) for each in checks}
+    assert [found[name] for name in ("routes", "templates", "tiers backfill")] == ["", "", ""]
+    assert "no partition absent. /etc/blahp-py/config.d/60-pools.toml" in found["partition absent@beta"]
+    assert all(words in found["orders"] for words in ("not to write it", "gateway is on standby", "Every target"))
 
 
 @pytest.mark.site("slurm", "beta")

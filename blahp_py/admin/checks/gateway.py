@@ -56,7 +56,7 @@ def _site_files(survey: Survey) -> list[Path]:
 
 
 def _sample(survey: Survey, config: Config) -> Findings:
-    job = sample_job(JobUniverse=9, BatchQueue=survey.partition_name, NodeNumber=1, RequestMemory=100, BatchRuntime=120)
+    job = sample_job(JobUniverse=9, BatchQueue=survey.queue_name, NodeNumber=1, RequestMemory=100, BatchRuntime=120)
     try:
         preview = Chain(Translator(config), survey.sample_owner).follow(job)
     except SiteError as error:

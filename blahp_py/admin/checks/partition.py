@@ -12,7 +12,8 @@ def partition(survey: Survey) -> Findings:
     name, cluster = survey.partition_name, survey.cluster
     if name not in cluster.partitions:
         fix = f"Name another, or include backfill.conf in {cluster.file} and restart slurmctld."
-        yield fault(f"Slurm has no partition {name}.", survey.knob_place("BACKFILL_PARTITION"), fix)
+        place = survey.setting_place("pools") if survey.pool else survey.knob_place("BACKFILL_PARTITION")
+        yield fault(f"Slurm has no partition {name}.", place, fix)
         return
     if (state := survey.partition["State"]) != "UP":
         yield fault(f"The partition {name} is {state}.", survey.partition_place, "Set State=UP.")

@@ -80,7 +80,7 @@ def _other_routes(survey: Survey) -> Findings:
 
 def _sample(survey: Survey) -> Findings:
     """With none of the gateway's own files, which have checks of their own."""
-    expected = {"partition": survey.partition_name, "cpus-per-task": "1", "mem": "100M", "time": "2"}
+    expected = {"partition": survey.queue_name, "cpus-per-task": "1", "mem": "100M", "time": "2"}
     try:
         options = survey.chain(Config()).follow(sample_job()).translation.options
     except GatewayError as error:

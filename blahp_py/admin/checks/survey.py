@@ -12,6 +12,7 @@ from blahp_py.admin.offline.chain import Chain
 from blahp_py.admin.offline.reading import Ad
 from blahp_py.config.loading import Config, load_config
 from blahp_py.config.places import Places
+from blahp_py.config.pools import Pool, Target
 from blahp_py.errors import GatewayError
 from blahp_py.translate.translator import Translator
 
@@ -19,7 +20,8 @@ FENCE_ACCOUNT = "grid"
 
 
 class Survey:
-    def __init__(self, condor: HTCondor, users: list[str]) -> None:
+    def __init__(self, condor: HTCondor, users: list[str], target: Target | None = None) -> None:
+        self._target = target
         self.condor = condor
         self.named_users = users
         self.places = Places.of_this_user()
@@ -27,11 +29,30 @@ class Survey:
 
     @cached_property
     def cluster(self) -> Cluster:
-        return Cluster(self.config, self.condor.knob("BACKFILL_CLUSTER").value)
+        return Cluster(self.config, self.target.cluster)
+
+    @property
+    def queue_name(self) -> str:
+        return self.condor.knob("BACKFILL_PARTITION").value or "backfill"
+
+    @property
+    def pool(self) -> Pool | None:
+        return None if self.condor.knob("BACKFILL_CLUSTER").value else self.config.settings.pool(self.queue_name)
+
+    @property
+    def target(self) -> Target:
+        """The partition that the checks of Slurm look at."""
+        if self.pool:
+            return self._target or self.pool.targets[0]
+        return Target(self.queue_name, self.condor.knob("BACKFILL_CLUSTER").value)
+
+    @cached_property
+    def of_each_target(self) -> list["Survey"]:
+        return [Survey(self.condor, self.named_users, each) for each in self.pool.targets] if self.pool else [self]
 
     @property
     def partition_name(self) -> str:
-        return self.condor.knob("BACKFILL_PARTITION").value or "backfill"
+        return self.target.partition
 
     @property
     def partition(self) -> dict[str, str]:

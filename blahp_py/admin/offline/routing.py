@@ -74,6 +74,8 @@ def _load_condor_functions() -> None:
 
 def _check_requirements(job: Ad, condor: HTCondor) -> None:
     for name in condor.knob("SUBMIT_REQUIREMENT_NAMES").words:
+        if name == "BackfillStandby":
+            continue  # It says nothing about the job.
         knob = f"SUBMIT_REQUIREMENT_{name}"
         if evaluate(condor, knob, job) is False and evaluate(condor, f"{knob}_IS_WARNING", job) is not True:
             reason = evaluate(condor, f"{knob}_REASON", job) or f"it does not meet {knob}."
