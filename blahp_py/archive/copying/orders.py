@@ -1,6 +1,7 @@
 """Copies the admins' orders. An admin may edit their file, so all of it is read whenever it has changed."""
 
 import hashlib
+import os
 from collections.abc import Iterable
 from dataclasses import astuple, dataclass
 from pathlib import Path
@@ -30,7 +31,7 @@ class OrdersSource:
 
 
 def find_orders() -> list[OrdersSource]:
-    return [OrdersSource()] if orders.PATH.exists() else []
+    return [OrdersSource()] if os.path.exists(orders.PATH) else []
 
 
 def store_decisions(connection: sa.Connection, decisions: Iterable[ArchivedDecision]) -> None:
