@@ -2,12 +2,13 @@
 
 import importlib
 import sys
-from typing import Annotated
-
-import typer
+from typing import TYPE_CHECKING
 
 from blahp_py.errors import GatewayError, SiteError
 from blahp_py.text import printable
+
+if TYPE_CHECKING:
+    import typer
 
 # Each is a module of this package with a function `command`, whose docstring is its help.
 COMMANDS: list[str] = [
@@ -29,19 +30,28 @@ BAD_INPUT = 2
 
 def main() -> None:
     try:
-        match sys.argv[1:]:
-            case ["trace", job_id] if not job_id.startswith("-"):
-                # Typer takes as long to read one word as all the rest of this look-up takes.
-                importlib.import_module("blahp_py.admin.trace").command(job_id)
-            case words:
-                _application(words[:1])(prog_name="blahp-py")
+        if not _is_answered_at_once(sys.argv[1:]):
+            _application(sys.argv[1:2])(prog_name="blahp-py")
     except (GatewayError, OSError) as error:
         print(f"blahp-py: {printable(_cause(error))}", file=sys.stderr)
         sys.exit(BAD_INPUT)
 
 
-def _application(first_word: list[str]) -> typer.Typer:
+def _is_answered_at_once(words: list[str]) -> bool:
+    """Typer takes longer to start than the commonest look-up takes to finish."""
+    if len(words) != 2 or words[0] != "trace" or words[1].startswith("-"):
+        return False
+    from blahp_py.admin.querying.tracing import print_if_kept
+
+    return print_if_kept(words[1])
+
+
+def _application(first_word: list[str]) -> "typer.Typer":
     """Imports only the command that was named, so that none waits for the libraries of another."""
+    import typer
+
+    from blahp_py.admin.top_options import options
+
     application = typer.Typer(
         no_args_is_help=True,
         add_completion=False,
@@ -49,7 +59,7 @@ def _application(first_word: list[str]) -> typer.Typer:
         rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    application.callback()(_options)
+    application.callback()(options)
     for name in [name for name in first_word if name in COMMANDS] or COMMANDS:
         module = importlib.import_module(f"blahp_py.admin.{name}")
         application.command(name, cls=getattr(module, "Command", None))(module.command)
@@ -62,15 +72,3 @@ def _cause(error: GatewayError | OSError) -> str:
     return error.cause if isinstance(error, SiteError) else str(error)
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
-        print("blahp-py", importlib.import_module("importlib.metadata").version("blahp-py"))
-        raise typer.Exit
-
-
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
-    ] = False,
-) -> None:
-    """Set up, check and inspect an HTCondor-to-Slurm gateway."""

@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from blahp_py.admin.columns import print_if_simple
 from blahp_py.text import printable
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, for a program to read.")]
@@ -27,22 +28,8 @@ def print_line(*parts: object) -> None:
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     rows = list(rows)
-    if not _print_if_simple(headings, rows):
+    if not print_if_simple(headings, rows):
         _print_folded(headings, rows)
-
-
-def _print_if_simple(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> bool:
-    """Rich needs a millisecond a row, so it is left the tables that have styles, wide letters or too little room."""
-    if any(len(row) != len(headings) or Text in map(type, row) for row in rows):
-        return False
-    cells = [[printable(str(cell)) for cell in row] for row in (headings, *rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)) for row in cells]
-    if len(lines[0]) > _console().width or not all(map(str.isascii, lines)):
-        return False
-    print_line(plain(lines[0].rstrip(), "bold"))
-    print("".join(f"{line.rstrip()}\n" for line in lines[1:]), end="", flush=True)
-    return True
 
 
 def _print_folded(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -33,6 +33,8 @@ class SyncResult:
     """By source, what is wrong with it."""
     is_behind: bool = False
     """The time ran out, so the next step should follow at once."""
+    has_more: bool = False
+    """Also if that can wait."""
 
 
 @dataclass
@@ -95,7 +97,7 @@ class Syncer:
         if self._is_service and not is_behind:
             with self._archive.writing() as connection:
                 bulk.upsert(connection, schema.services, [(self._scope.gateway, began)])
-        return SyncResult(self._note_check([source.name for source in sources]), is_behind)
+        return SyncResult(self._note_check([source.name for source in sources]), is_behind, is_behind or bool(left))
 
     def _sources_of_this_host(self) -> list[Source]:
         self._schedd = self._schedd or find_schedd()

@@ -78,8 +78,9 @@ class Keeper:
         if self.is_copying:
             result = self._syncer.sync(STEP_SECONDS)
             self._note_faults(result.faults)
-            if result.is_behind:
-                return True
+            if not result.is_behind:
+                self._current_at = began
+            return result.is_behind or result.has_more
         self._current_at = began
         return False
 

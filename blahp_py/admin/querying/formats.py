@@ -12,6 +12,8 @@ from typing import Annotated, Any
 import typer
 
 from blahp_py.admin.output import print_table
+from blahp_py.admin.querying.times import duration as duration
+from blahp_py.admin.querying.times import local_time as local_time
 from blahp_py.errors import BadRequest
 from blahp_py.text import printable
 
@@ -56,17 +58,6 @@ def print_csv(fields: Sequence[str], rows: Iterable[Row]) -> None:
 def for_programs(row: Row) -> dict[str, Any]:
     """Times become ISO 8601, in UTC."""
     return {name: _iso(value) if value and f"_{name}".endswith("_at") else value for name, value in row.items()}
-
-
-def local_time(moment: float | None) -> str:
-    return f"{datetime.fromtimestamp(moment):%Y-%m-%d %H:%M:%S}" if moment else ""
-
-
-def duration(seconds: float | None) -> str:
-    if seconds is None:
-        return ""
-    minutes, second = divmod(round(seconds), 60)
-    return f"{minutes // 60}:{minutes % 60:02}:{second:02}"
 
 
 def _print_json_array(rows: Iterable[Row]) -> None:

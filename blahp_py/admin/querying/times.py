@@ -1,4 +1,4 @@
-"""Reads the times that an admin types."""
+"""The times that an admin types, and reads."""
 
 import contextlib
 import re
@@ -38,3 +38,14 @@ def parse_day(text: str) -> date:
         return datetime.fromtimestamp(parse_time(text, UTC), UTC).date()
     except ValueError:
         raise BadRequest(f"'{excerpt(text)}' is out of range.") from None
+
+
+def local_time(moment: float | None) -> str:
+    return f"{datetime.fromtimestamp(moment):%Y-%m-%d %H:%M:%S}" if moment else ""
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    minutes, second = divmod(round(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{second:02}"

@@ -15,6 +15,8 @@ from blahp_py.archive.copying.queue_mirror import Mirror
 from blahp_py.archive.copying.source import Page, Position, Scope
 
 PAGE_BYTES = 4 << 20
+SNAPSHOT_SHARE = 2
+"""A page takes less of the snapshot than of the tail, since a change that comes meanwhile has to wait for it."""
 MAX_PAGES_OF_OLD_LOG = 16
 """If more of it is unread, the new log's snapshot is the shorter way."""
 
@@ -91,7 +93,7 @@ class QueueSource:
             self._snapshot = snapshot = Snapshot(log)
         indexes = {index for key in changes for index in snapshot.indexes_for(key, with_cluster=key[1] == SHARED)}
         turn, count, size = snapshot.index_of(next_key), len(snapshot.places), 0
-        while turn < count and size < PAGE_BYTES and not tail_has_more:
+        while turn < count and size < PAGE_BYTES / SNAPSHOT_SHARE and not tail_has_more:
             cluster, proc, _, length = snapshot.places[turn]
             indexes.update(snapshot.indexes_for((cluster, proc), with_cluster=False))
             next_key, turn, size = (cluster, proc + 1), turn + 1, size + length

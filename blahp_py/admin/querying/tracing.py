@@ -1,0 +1,62 @@
+"""Shows a traced job to a person. Imports would be most of a look-up's time, so this does without the libraries."""
+
+from collections.abc import Iterable, Sequence
+
+from blahp_py.admin.columns import bold, print_if_simple
+from blahp_py.admin.querying.times import duration, local_time
+from blahp_py.archive.kept_file import Readable, kept_file
+from blahp_py.archive.records import Attempt
+from blahp_py.archive.trace import Job, find_jobs, script_of
+from blahp_py.text import printable
+
+
+def print_if_kept(job_id: str) -> bool:
+    """All of a plain `blahp-py trace ID`, if the service keeps the archive current and has copied that job."""
+    jobs = []
+    with kept_file() as kept:
+        jobs = find_jobs(kept, job_id) if kept else []
+    print_jobs(jobs, None)
+    return bool(jobs)
+
+
+def print_jobs(jobs: list[Job], scripts_from: Readable | None) -> None:
+    for number, job in enumerate(jobs, 1):
+        if len(jobs) > 1:
+            print("\n" * (number > 1) + f"== Job {number} of the {len(jobs)} with this id, newest first ==")
+        _print_job(job)
+        if scripts_from:
+            _print_scripts(job, scripts_from)
+
+
+def _print_job(job: Job) -> None:
+    facts = {"CE job": [job.ce_job_id], "Routed job" if job.ce_job_id else "Grid job": job.condor_ids}
+    facts |= {"Slurm job": job.slurm_ids, "GAHP id": job.gahp_ids, "User": [job.username], "VO": [job.vo]}
+    for label, values in {**facts, "Gateway": [job.gateway]}.items():
+        if any(values):
+            print(bold(f"{label:<12}") + printable(", ".join(values)))
+    if job.attempts:
+        print()
+        headings = ["attempt", "Slurm job", "cluster", "partition", "account", "node", "cores", "ran", "state"]
+        _print_table(headings, (_attempt_row(number, row) for number, row in enumerate(job.attempts, 1)))
+    print()
+    _print_table(["time", "of", "event", "detail"], ((local_time(at), *rest) for at, *rest in job.timeline))
+
+
+def _attempt_row(number: int, row: Attempt) -> list[object]:
+    cells = [number, row.slurm_id, row.cluster, row.partition, row.account, row.node, row.cores or row.requested_cores]
+    return [cell or "-" for cell in (*cells, duration(row.wall_seconds), row.outcome or row.state)]
+
+
+def _print_scripts(job: Job, archive: Readable) -> None:
+    for number, attempt in enumerate(job.attempts, 1):
+        print(f"\n== The script of attempt {number} ==")
+        for line in (script_of(archive, attempt) or "(not recorded)").removesuffix("\n").split("\n"):
+            print("\t".join(map(printable, line.split("\t"))))
+
+
+def _print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    rows = list(rows)
+    if not print_if_simple(headings, rows):
+        from blahp_py.admin.output import print_table
+
+        print_table(headings, rows)
