@@ -70,5 +70,3 @@ def _cause(error: GatewayError | OSError) -> str:
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
     return error.cause if isinstance(error, SiteError) else str(error)
-
-
