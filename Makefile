@@ -4,11 +4,11 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # A site test mostly waits for daemons, so more of them than cores run at once.
 JOBS ?= $(shell echo $$(( $$(nproc) * 3 )))
-SHELL_SCRIPTS := .ci/run tests/portal/get-tools $(shell grep -rlI '^\#!/bin/bash' benchmarks container job_router)
+SHELL_SCRIPTS := .ci/run packaging/hooks.sh tests/portal/get-tools $(shell grep -rlI '^\#!/bin/bash' benchmarks container job_router)
 
 .PHONY: bench bench-archive test quick lint sites soak demo shell clean-sites
 
-test: lint sites
+test: lint sites site-packages
 	tests/portal/get-tools $(BIN)
 	$(BIN)/pytest -n $(JOBS) --durations=10
 
@@ -48,6 +48,32 @@ $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install -qq --editable '.[dev]'
 	touch $@
+
+# The Python that each package runs on: Debian 13's, and one from EL9's AppStream.
+DEB_PYTHON ?= 3.13
+RPM_PYTHON ?= 3.12
+.PHONY: packages deb rpm site-packages test-rpm test-images
+packages: deb rpm
+
+deb: $(VENV)/.installed
+	$(BIN)/python packaging/build.py deb --python $(DEB_PYTHON)
+
+rpm: $(VENV)/.installed
+	$(BIN)/python packaging/build.py rpm --python $(RPM_PYTHON)
+
+# For the Python of the trixie site, on which tests/site/test_installs.py installs what it finds here.
+FOR_THE_SITE := --python 3.13 --output build/packages
+site-packages: $(VENV)/.installed
+	rm -rf build/packages
+	$(BIN)/python packaging/build.py deb $(FOR_THE_SITE)
+
+test-rpm: $(VENV)/.installed
+	rm -rf build/packages
+	$(BIN)/python packaging/build.py rpm $(FOR_THE_SITE)
+	$(BIN)/pytest tests/site/test_installs.py -k RPM
+
+test-images:
+	$(PYTHON) -m container.try_gateway
 
 FUZZ_SECONDS ?= 30
 .PHONY: fuzz

@@ -16,12 +16,12 @@ def translate(*arguments, user="pilot", **options):
 
 
 def follow_the_page():
-    """All but its first block: the site has no network, and blahp-py is installed."""
+    site.sh("install -d -m 1777 /var/lib/blahp-py")  # An install makes it.
     site.sh("rm /etc/condor/config.d/8?-backfill-* /etc/slurm/backfill.conf")
     site.sh(f"sed -i '/^Include/d; /^PartitionName=parked/s/$/ PreemptMode=OFF/' {slurm.CONFIG}")
     site.sh("sed -i 's/ JOB_ROUTER$//; /^BACKFILL/d' /etc/condor/config.d/*-site.conf")
     site.start("dbd", "slurm", "condor")
-    _install, *steps = re.findall(r"```sh\n(.*?)```", PAGE.read_text(), re.DOTALL)
+    steps = re.findall(r"```sh\n(.*?)```", PAGE.read_text(), re.DOTALL)
     done = site.run("bash", "-ec", "".join(steps), check=False)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
