@@ -33,7 +33,8 @@ START_LONG_JOB = """
 printf '#!/bin/sh\\necho ran >>%s; until [ -e %s ]; do sleep 1; done; hostname; exit 3\\n' \
     $shared/{runs,go} >$shared/job
 chmod 755 $shared/job
-podman exec $name-gateway su - pilot -c "condor_submit executable=$shared/job output=out log=log -queue 1 /dev/null"
+printf '%s\\n' "executable = $shared/job" "output = out" "log = log" queue >$shared/job.sub
+podman exec $name-gateway su - pilot -c "condor_submit $shared/job.sub"
 timeout 300 bash -c "until [ -e $shared/runs ]; do sleep 1; done"
 podman stop --time 60 $name-gateway && podman rm $name-gateway
 """
