@@ -10,7 +10,7 @@ from blahp_py.text import printable
 if TYPE_CHECKING:
     import typer
 
-# Each is a module of this package with a function `command`, whose docstring is its help.
+# Each is a module of this package with a function `command`, whose docstring is its help, or a Typer of that name.
 COMMANDS: list[str] = [
     "translate",
     "config",
@@ -20,6 +20,7 @@ COMMANDS: list[str] = [
     "jobs",
     "report",
     "audit",
+    "nodes",
     "archive",
     "serve",
     "pools",
@@ -62,7 +63,10 @@ def _application(first_word: list[str]) -> "typer.Typer":
     application.callback()(options)
     for name in [name for name in first_word if name in COMMANDS] or COMMANDS:
         module = importlib.import_module(f"blahp_py.admin.{name}")
-        application.command(name, cls=getattr(module, "Command", None))(module.command)
+        if isinstance(module.command, typer.Typer):
+            application.add_typer(module.command, name=name)
+        else:
+            application.command(name, cls=getattr(module, "Command", None))(module.command)
     return application
 
 

@@ -21,6 +21,8 @@ from blahp_py.admin.offline.reading import Ad, read_ads, read_text
 from blahp_py.admin.offline.routing import GRID, job_id
 from blahp_py.admin.offline.submitting import custom_attributes, submitted_jobs
 from blahp_py.admin.output import JsonOption, plain, print_json, print_line, print_table, warn
+from blahp_py.backfill import orders
+from blahp_py.backfill.blocks import Blocks
 from blahp_py.config.loading import load_config
 from blahp_py.config.places import Places
 from blahp_py.errors import BadRequest
@@ -52,7 +54,7 @@ def command(
     name = "standard input" if str(file) == "-" else str(file)
     ads, typed = _read(file, name, submit)
     with _router(condor_config) if route else contextlib.nullcontext() as router:
-        chain = Chain(Translator(config), owner or user_name(), router)
+        chain = Chain(Translator(config), owner or user_name(), router, Blocks(orders.read(orders.PATH)))
         reports = [_report(ad, chain, typed if explain else None) for ad in ads]
     if not route and any(value(ad, "JobUniverse") not in (None, GRID) for ad in ads):
         warn(f"{name}: a job outside the grid universe reaches Slurm only through a route. Add --route to apply it.")

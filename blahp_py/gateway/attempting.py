@@ -7,6 +7,7 @@ from pathlib import Path
 from blahp_py.account import private_folder
 from blahp_py.errors import GatewayError, SiteError
 from blahp_py.gateway import folder, journal, sandbox
+from blahp_py.gateway.guarding import Blocked, NodeGuard, Obstacle
 from blahp_py.gateway.job import Job
 from blahp_py.gateway.recovery import Recovery
 from blahp_py.gateway.services import Services
@@ -24,16 +25,34 @@ Sbatch = Callable[[BatchJob], Awaitable[tuple[str, str]]]
 class Attempter:
     """Its caller holds the job's lock."""
 
-    def __init__(self, services: Services, recovery: Recovery, settler: Settler) -> None:
+    def __init__(self, services: Services, recovery: Recovery, settler: Settler, guard: NodeGuard) -> None:
         self._services = services
         self._registry = services.registry
         self._recovery = recovery
         self._settler = settler
+        self._guard = guard
 
     async def attempt(self, job: Job, sbatch: Sbatch, queue: str = "") -> tuple[Attempt, Submission]:
         """If it fails, the attempt has been withdrawn: its payload can never run, so another may follow."""
-        tag = Tag.new(job.request.identity.condor_id, job.key)
-        translation = await self._services.readers.run(self._translate, job, tag, queue)
+        met: set[Obstacle] = set()
+        while True:
+            tag = Tag.new(job.request.identity.condor_id, job.key)
+            translation = await self._services.readers.run(job.translate, tag, Steering(queue))
+            steering = await self._guard.steer(job.request.identity.vo, translation.options, queue, met)
+            if steering.excluded_nodes:
+                translation = await self._services.readers.run(job.translate, tag, steering)
+            try:
+                return await self._attempt(job, tag, translation, sbatch, queue)
+            except Refused as error:
+                if not steering.excluded_nodes or (obstacle := Obstacle.named_in(error)) is None:
+                    raise
+                if obstacle in met:
+                    raise Refused(f"{error} [{steering.exclusion_reason}]") from None
+                met.add(obstacle)
+
+    async def _attempt(
+        self, job: Job, tag: Tag, translation: Translation, sbatch: Sbatch, queue: str
+    ) -> tuple[Attempt, Submission]:
         attempt, submission = self._registry.merge(job.attempt(tag, translation)), job.submission(tag, translation)
         attempt.session = self._services.locks.session
         self._registry.ledger.describe(submission)
@@ -47,11 +66,8 @@ class Attempter:
         finally:
             if attempt.outcome:
                 spawn(self._settler.settle(attempt))
+        self._guard.note_submission(attempt)
         return attempt, submission
-
-    def _translate(self, job: Job, tag: Tag, queue: str) -> Translation:
-        """Blocks."""
-        return job.translate(tag, Steering(queue))
 
     async def _hand_to_slurm(
         self, job: Job, attempt: Attempt, translation: Translation, sbatch: Sbatch, queue: str
@@ -87,6 +103,8 @@ def _prepare(job: Job, attempt: Attempt, translation: Translation, queue: str) -
 
 
 def hold_reason(error: GatewayError) -> str:
+    if isinstance(error, Blocked):
+        return f"{error}. Release the job when the site's admin has lifted that."
     if isinstance(error, Refused):
         advice = "Correct the job's request, or ask the site's admin, then release the job."
         return f'Slurm refused the job: "{error}". {advice}'

@@ -16,3 +16,8 @@ def local_cluster_name(slurm_conf: str | None) -> str:
             if names := re.findall(r'^\s*ClusterName\s*=\s*"?([\w.-]+)', text, re.MULTILINE | re.IGNORECASE):
                 return str(names[-1]).lower()
     return "local"
+
+
+def usual_name(cluster: str, slurm_conf: str | None) -> str:
+    """Empty for the local cluster, also where it is named."""
+    return "" if not cluster or cluster.lower() == local_cluster_name(slurm_conf) else cluster.lower()

@@ -8,10 +8,11 @@ from blahp_py.config.places import Places
 from blahp_py.errors import GatewayError
 from blahp_py.gateway import folder, sandbox, status
 from blahp_py.gateway.cancellation import Canceller
+from blahp_py.gateway.guarding import NodeGuard
 from blahp_py.gateway.janitor import Janitor
 from blahp_py.gateway.matching import listed_job
 from blahp_py.gateway.metering import MeteredSlurm
-from blahp_py.gateway.poller import MIN_GAP, Pollers
+from blahp_py.gateway.poller import MIN_GAP, Poller, Pollers
 from blahp_py.gateway.recovery import Recovery
 from blahp_py.gateway.registry import Registry
 from blahp_py.gateway.services import Services
@@ -41,11 +42,12 @@ class Gateway:
         self._site = site = Site(Places.of_this_user())
         self._registry = Registry(ledger_folder)
         self._slurm = MeteredSlurm(slurm or open_slurm(lambda: site.config), self._registry.ledger)
-        self._pollers = Pollers(self._slurm, lambda poller: self._janitor.on_listing(poller))
+        self._pollers = Pollers(self._slurm, self._on_listing)
         self._services = services = Services(site, self._slurm, self._pollers, self._registry, Locks(ledger_folder))
         self._tracker, self._settler, self._canceller = Tracker(services), Settler(services), Canceller(services)
         recovery = Recovery(services)
-        self._submitter = Submitter(services, recovery, self._settler)
+        self._guard = NodeGuard(services)
+        self._submitter = Submitter(services, recovery, self._settler, self._guard)
         self._janitor: Janitor = Janitor(services, self._tracker, self._settler, self._canceller, recovery)
         self._started = spawn(self._start())
 
@@ -135,6 +137,11 @@ class Gateway:
     async def _start(self) -> None:
         await wait_up_to(START_PATIENCE, self._services.files.run(self._site.refresh))
         self._first_round = self._janitor.start()
+        self._guard.start(self._first_round)
+
+    def _on_listing(self, poller: Poller) -> None:
+        self._janitor.on_listing(poller)
+        self._guard.on_listing(poller)
 
     async def _reach_a_cluster(self) -> None:
         """A failed ping stops all submissions, so it passes while a pool still has somewhere to send them."""

@@ -6,7 +6,7 @@ from datetime import date
 from typing import TypeVar
 
 from blahp_py.ledger.ledger import Ledger
-from blahp_py.slurm.interface import BatchJob, NoAccounting, Slurm, SlurmError, SlurmJob
+from blahp_py.slurm.interface import BatchJob, NoAccounting, Slurm, SlurmError, SlurmJob, WaitingJob
 
 T = TypeVar("T")
 
@@ -36,6 +36,18 @@ class MeteredSlurm:
 
     async def requeue(self, cluster: str, job_id: str, held: bool) -> None:
         await self._metered("change", self._slurm.requeue(cluster, job_id, held))
+
+    async def waiting_jobs(self, cluster: str) -> list[WaitingJob]:
+        return await self._metered("survey", self._slurm.waiting_jobs(cluster))
+
+    async def exclude(self, cluster: str, ids: Sequence[str], nodes: str) -> None:
+        await self._metered("change", self._slurm.exclude(cluster, ids, nodes))
+
+    async def partitions(self, cluster: str) -> dict[str, str]:
+        return await self._metered("survey", self._slurm.partitions(cluster))
+
+    async def default_account(self, cluster: str) -> str:
+        return await self._metered("survey", self._slurm.default_account(cluster))
 
     async def _metered(self, operation: str, call: Awaitable[T]) -> T:
         began = time.monotonic()

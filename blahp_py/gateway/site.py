@@ -18,6 +18,7 @@ class Site:
         self._lock = threading.Lock()
         self._fingerprint: list[object] | None = None
         self._translator = Translator(Config())
+        self._orders_lock = threading.Lock()
         self._orders_file = orders.Orders(orders.PATH)
         self.orders: list[Decision] = []
         """As last read."""
@@ -30,12 +31,17 @@ class Site:
     def refresh(self) -> Translator:
         """Blocks."""
         with self._lock:
-            self.orders = self._orders_file.current()
+            self.refresh_orders()
             current = fingerprint(self._places, self.config)
             # A fault can pass by itself, as when bash could not be started.
             if current != self._fingerprint or self.config.faults:
                 self._load(current)
             return self._translator
+
+    def refresh_orders(self) -> None:
+        """Blocks, but only for a `stat` while the file is unchanged."""
+        with self._orders_lock:
+            self.orders = self._orders_file.current()
 
     def _load(self, current: list[object]) -> None:
         config = load_config(self._places)

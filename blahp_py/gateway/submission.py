@@ -12,6 +12,7 @@ from blahp_py.errors import GatewayError
 from blahp_py.gateway import journal
 from blahp_py.gateway.adoption import Adopter
 from blahp_py.gateway.attempting import Attempter, hold_reason
+from blahp_py.gateway.guarding import NodeGuard
 from blahp_py.gateway.job import Job
 from blahp_py.gateway.recovery import Recovery
 from blahp_py.gateway.services import Services
@@ -47,10 +48,10 @@ Submitted = tuple[Attempt, Submission]
 
 
 class Submitter:
-    def __init__(self, services: Services, recovery: Recovery, settler: Settler) -> None:
+    def __init__(self, services: Services, recovery: Recovery, settler: Settler, guard: NodeGuard) -> None:
         self._services = services
         self._adopter = Adopter(services, recovery, settler)
-        self._attempter = Attempter(services, recovery, settler)
+        self._attempter = Attempter(services, recovery, settler, guard)
         self._spreader = Spreader(services)
         self._config_checks: Batcher[None, Translator] = Batcher(
             lambda *_: services.readers.run(services.site.refresh), gather=BURST_SECONDS

@@ -150,6 +150,13 @@ class Ledger:
         rows = await self._read(lambda connection: connection.execute(schema.SELECT_DECISIONS, [policy]).fetchall())
         return [Decision(*row) for row in reversed(rows)]
 
+    async def scripts(self, tags: Sequence[str]) -> list[tuple[str, str, str]]:
+        """Each attempt's tag, VO and script. For at most a page of tags."""
+        query = f"SELECT tag, vo, script FROM submissions WHERE tag IN ({','.join('?' * len(tags))})"
+        return await self._read(
+            lambda connection: [(tag, vo, schema.script_from(row)) for tag, vo, row in connection.execute(query, tags)]
+        )
+
     async def clusters_with_withdrawals(self, since: float) -> list[str]:
         query = "SELECT DISTINCT cluster FROM attempts WHERE slurm_id IS NULL AND ended_at > ?"
         return await self._read(lambda connection: [cluster for (cluster,) in connection.execute(query, [since])])

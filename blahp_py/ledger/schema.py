@@ -135,6 +135,10 @@ def submission_row(submission: Submission) -> list[Any]:
     return [printable(value) if isinstance(value, str) else value for value in values.values()]
 
 
+def script_from(packed: bytes) -> str:
+    return os.fsdecode(zlib.decompress(packed))
+
+
 def decision_row(decision: Decision) -> list[Any]:
     return [printable(value) if isinstance(value, str) else value for value in dataclasses.astuple(decision)]
 

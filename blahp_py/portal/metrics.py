@@ -25,7 +25,7 @@ MAX_GROUPS = 50
 MAX_USERS = 100
 OTHER = "(other)"
 POLL = "jobs"
-OPERATIONS = {POLL: "poll", "submit": "submit", "history": "history", "cancel": "cancel", "change": "change"}
+OPERATIONS = {POLL: "poll", **{name: name for name in ("submit", "history", "cancel", "change", "survey")}}
 GROUP = ["gateway", "vo", "cluster"]
 
 Labels = tuple[str, ...]

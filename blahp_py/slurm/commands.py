@@ -15,7 +15,7 @@ from blahp_py.config.loading import Config
 from blahp_py.memory_file import memory_file, text_of
 from blahp_py.slurm import output
 from blahp_py.slurm.environment import slurm_environment
-from blahp_py.slurm.interface import AnswerLost, BatchJob, Busy, Refused, SlurmError, SlurmJob
+from blahp_py.slurm.interface import AnswerLost, BatchJob, Busy, Refused, SlurmError, SlurmJob, WaitingJob
 from blahp_py.slurm.pacing import slot
 from blahp_py.text import one_line
 from blahp_py.workers import Workers
@@ -26,6 +26,7 @@ CONCURRENT_SUBMITS = 8
 REQUEST_SECONDS = 60
 HISTORY_SECONDS = 20
 _NO_SUCH_JOB = re.compile(r"Invalid job id specified|already completing or completed|already finished")
+_NOT_PENDING = re.compile(f"no longer pending|{_NO_SUCH_JOB.pattern}")
 
 
 class Commands:
@@ -82,6 +83,28 @@ class Commands:
         if held:
             await self._scontrol(cluster, "update", f"JobId={job_id}", "Requeue=1")
         await self._scontrol(cluster, "requeuehold" if held else "requeue", job_id)
+
+    async def waiting_jobs(self, cluster: str) -> list[WaitingJob]:
+        fields = ",".join(f"{field}:{self._separator}" for field in output.WAITING_FIELDS)
+        command = ["squeue", *(_on(cluster) or ["--local"]), "--me", "--all", "--states=PENDING", "--sort=-p,i"]
+        command += ["--noheader", f"--Format={fields}"]
+        return await self._run(command, lambda lines: list(output.waiting_jobs(lines, self._separator)))
+
+    async def exclude(self, cluster: str, ids: Sequence[str], nodes: str) -> None:
+        try:
+            await self._scontrol(cluster, "update", f"JobId={','.join(ids)}", f"ExcNodeList={nodes}")
+        except Refused as error:
+            if not _NOT_PENDING.search(str(error)):
+                raise
+
+    async def partitions(self, cluster: str) -> dict[str, str]:
+        command = ["sinfo", *(_on(cluster) or ["--local"]), "--all", "--noheader", "--format=%R|%N"]
+        return await self._run(command, output.partitions)
+
+    async def default_account(self, cluster: str) -> str:
+        command = ["sacctmgr", "--noheader", "--parsable2", "list", "user", user_name(), "format=DefaultAccount"]
+        command += [f"cluster={cluster}"] if cluster else []
+        return await self._run(command, lambda lines: next(iter(lines), "").strip(), HISTORY_SECONDS)
 
     async def _scontrol(self, cluster: str, *arguments: str) -> None:
         await self._run(["scontrol", *_on(cluster), *arguments], list)

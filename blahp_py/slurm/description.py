@@ -22,7 +22,7 @@ _DIRECTIVE = re.compile(r"\n(#SBATCH.*)")
 _COMMAND = re.compile(r"\n[ \t\v\f]*+[^#\n]")
 _LINE_END = r"[ \t]*(#.*)?"
 _SHORT = {"A": "account", "C": "constraint", "c": "cpus-per-task", "J": "job-name", "N": "nodes", "n": "ntasks"}
-_SHORT |= {"o": "output", "p": "partition", "q": "qos", "t": "time"}
+_SHORT |= {"o": "output", "p": "partition", "q": "qos", "t": "time", "x": "exclude"}
 # sbatch reads other batch systems' directives too, even among the commands.
 _FOREIGN_DIRECTIVES = ("\n#PBS", "\n#BSUB", "\n#SLURM")
 _LIMITS = ("CPU", "FSIZE", "DATA", "STACK", "CORE", "RSS", "NPROC", "NOFILE", "MEMLOCK", "AS")
@@ -45,6 +45,7 @@ class Description(NamedTuple):
     reservation: str | None = None
     constraint: str | None = None
     comment: str | None = None
+    exclude: str | None = None
     output: str | None = None
     minutes: int | None = None
     min_minutes: int | None = None
@@ -109,6 +110,8 @@ def _meaning(option: str, value: str) -> dict[str, Any]:
     match option, value:
         case "partition" | "account" | "qos" | "reservation" | "constraint" | "comment", _:
             return {option: value}
+        case "exclude", _ if "/" not in value:  # With a slash, it names a file.
+            return {"exclude": value}
         case "job-name" | "chdir", _:
             return {}  # The job's own beat them.
         case "output", _ if value.startswith("/"):

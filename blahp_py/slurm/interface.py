@@ -66,6 +66,18 @@ class SlurmJob(NamedTuple):
         return self.state in ENDED_STATES
 
 
+class WaitingJob(NamedTuple):
+    """Where a pending job may run. Nodes are lists in Slurm's notation."""
+
+    id: str
+    name: str
+    reason: str
+    account: str
+    partition: str
+    required: str
+    excluded: str
+
+
 @dataclass(frozen=True, slots=True)
 class BatchJob:
     script: str
@@ -96,3 +108,15 @@ class Slurm(Protocol):
 
     async def requeue(self, cluster: str, job_id: str, held: bool) -> None:
         """Puts a running or ended job back in the queue."""
+
+    async def waiting_jobs(self, cluster: str) -> list[WaitingJob]:
+        """This user's, those with the highest priority first."""
+
+    async def exclude(self, cluster: str, ids: Sequence[str], nodes: str) -> None:
+        """Replaces the nodes that pending jobs avoid. A job that is no longer pending is no error."""
+
+    async def partitions(self, cluster: str) -> dict[str, str]:
+        """Each with its nodes."""
+
+    async def default_account(self, cluster: str) -> str:
+        """Of this user's jobs that name none."""

@@ -5,13 +5,23 @@ import re
 import sys
 from collections.abc import Iterable, Iterator
 
-from blahp_py.slurm.interface import AnswerLost, Busy, NoAccounting, QueueFull, Refused, SlurmError, SlurmJob
+from blahp_py.slurm.interface import (
+    AnswerLost,
+    Busy,
+    NoAccounting,
+    QueueFull,
+    Refused,
+    SlurmError,
+    SlurmJob,
+    WaitingJob,
+)
 from blahp_py.text import excerpt, one_line
 
 SQUEUE_FIELDS = (
     "JobID", "Name", "State", "Reason", "exit_code", "PreemptTime", "RestartCnt", "SubmitTime", "StartTime", "EndTime",
     "TimeUsed", "NodeList", "tres-alloc", "WorkDir", "Partition",
 )  # fmt: skip
+WAITING_FIELDS = ("JobID", "Name", "Reason", "Account", "Partition", "ReqNodes", "ExcNodes")
 SACCT_FIELDS = (
     "JobIDRaw", "JobName", "State", "ExitCode", "Submit", "Start", "End", "ElapsedRaw", "NodeList", "AllocTRES",
     "WorkDir", "UserCPU", "SystemCPU",
@@ -80,6 +90,18 @@ def sacct_jobs(lines: Iterable[str], separator: str) -> Iterator[SlurmJob]:
                 _number(ended), _number(elapsed), _node(node), *_cores_and_memory(tres), cwd, seconds(user_cpu),
                 seconds(system_cpu),
             )  # fmt: skip
+
+
+def waiting_jobs(lines: Iterable[str], separator: str) -> Iterator[WaitingJob]:
+    for job_id, name, *rest in _rows(lines, separator, len(WAITING_FIELDS)):
+        yield WaitingJob(job_id, name, *map(_node, rest))
+
+
+def partitions(lines: Iterable[str]) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for name, _, nodes in (line.strip().partition("|") for line in lines if "|" in line):
+        found[name] = f"{found[name]},{nodes}" if name in found else nodes
+    return found
 
 
 @_remembered

@@ -127,6 +127,7 @@ def _arguments(job: Description) -> dict[str, Any]:
         "reservations": job.reservation,
         "constraints": job.constraint,
         "comment": job.comment,
+        "excluded_nodes": job.exclude,
         "standard_in": "/dev/null",
         "standard_output": job.output,
         "time_limit": job.minutes,

@@ -190,6 +190,7 @@ def _request(job: Description) -> dict[str, Any]:
         "reservation": job.reservation,
         "constraints": job.constraint,
         "comment": job.comment,
+        "excluded_nodes": job.exclude and [job.exclude],
         "standard_input": "/dev/null",
         "standard_output": job.output,
         "time_limit": _set(job.minutes),

@@ -82,6 +82,9 @@ class SimulatedSlurm:
             if job.id in ids:
                 self._set(job, state="CANCELLED")
 
+    async def partitions(self, cluster):
+        return {"backfill": "n1"}
+
     def with_state(self, *states):
         return [job for job in self.queue.values() if job.state in states]
 

@@ -1,16 +1,21 @@
 """Follows one ad to its batch script, with the GAHP's own translator."""
 
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, field
 
 from blahp_py.admin.htcondor import HTCondor
 from blahp_py.admin.offline.gridmanager import build_submit_ad
 from blahp_py.admin.offline.reading import Ad
 from blahp_py.admin.offline.routing import queued, routed
+from blahp_py.backfill.avoidance import Layout, Wishes, avoidance
+from blahp_py.backfill.blocks import Blocks, scopes_of
+from blahp_py.gateway.cluster_name import usual_name
 from blahp_py.translate.ad import SubmitAd
 from blahp_py.translate.placement import Placement, Tag, job_key
 from blahp_py.translate.request import JobRequest, read_request
 from blahp_py.translate.site_script import SiteLines, run_site_script
 from blahp_py.translate.staging import workdir_for
+from blahp_py.translate.steering import Steering
 from blahp_py.translate.translator import Translation, Translator
 
 # In place of what is random in a real tag, so that one input always gives one output.
@@ -26,6 +31,7 @@ class Preview:
     site_lines: SiteLines
     placement: Placement
     translation: Translation
+    steering: Steering
 
     @property
     def command_line(self) -> dict[str, str]:
@@ -39,6 +45,7 @@ class Chain:
     owner: str
     """Of a job that names none."""
     router: HTCondor | None = None
+    blocks: Blocks = field(default_factory=Blocks)
 
     def is_job(self, ad: Ad) -> bool:
         """As against a submit ad, which holds neither attribute."""
@@ -61,4 +68,13 @@ class Chain:
         tag = Tag(request.identity.condor_id, job_key(request) if request.identity.job_directory else KEY, NONCE)
         placement = Placement(tag, workdir_for(request.files, config.settings))
         translation = self.translator.translate(request, site_lines, placement)
-        return Preview(grid_job, ad, request, site_lines, placement, translation)
+        if (steering := self._steering(request, translation.options)).excluded_nodes:
+            translation = self.translator.translate(request, site_lines, placement, steering)
+        return Preview(grid_job, ad, request, site_lines, placement, translation, steering)
+
+    def _steering(self, request: JobRequest, options: dict[str, str]) -> Steering:
+        """Slurm is not asked, so every blocked node is taken to exist."""
+        scopes = scopes_of(request.identity.owner or self.owner, request.identity.vo, options.get("account", ""))
+        cluster = usual_name(options.get("clusters", ""), self.translator.config.environment.get("SLURM_CONF"))
+        binding = self.blocks.binding(cluster, scopes, time.time())
+        return avoidance(binding, Layout({}), Wishes.in_options(options)).steering("")

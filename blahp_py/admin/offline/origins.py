@@ -7,6 +7,7 @@ from pathlib import Path
 
 from blahp_py.admin.lines import place_of_setting, places_of
 from blahp_py.admin.offline.chain import Preview
+from blahp_py.backfill import avoidance, orders
 from blahp_py.config.loading import Config, ShellFile
 from blahp_py.config.settings import Settings
 from blahp_py.shipped import shipped_folder
@@ -70,6 +71,8 @@ def _overridden(directive: Directive, later: list[Directive], preview: Preview) 
 
 def _place_in_site_script(directive: Directive, config: Config) -> str:
     """A script computes its lines, so the line is given only where one alone spells the option."""
+    if directive.origin.startswith(avoidance.ORIGIN):
+        return str(orders.PATH)
     if not config.site_script or directive.origin != str(config.site_script.path):
         return ""
     option = re.match(r"[\w-]*", directive.text)
@@ -80,7 +83,9 @@ def _place_in_site_script(directive: Directive, config: Config) -> str:
 def _template_places(preview: Preview, config: Config) -> list[str]:
     """Jinja2 keeps no line numbers, so this renders again with each #SBATCH line marked."""
     translator, places = _marking_translator(config.settings, tuple(config.templates.items()))
-    directives = translator.translate(preview.request, preview.site_lines, preview.placement).directives
+    directives = translator.translate(
+        preview.request, preview.site_lines, preview.placement, preview.steering
+    ).directives
     marks = (dict(each.options).get(_MARK, "") for each in directives)
     return [places[int(mark)] if mark.isdecimal() and int(mark) < len(places) else "" for mark in marks]
 

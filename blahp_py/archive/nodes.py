@@ -1,0 +1,31 @@
+"""The blocks of nodes on every gateway, as the archive's decisions leave them."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from blahp_py.archive.database import Archive
+from blahp_py.archive.decisions import ArchivedDecision, decisions
+from blahp_py.backfill.blocks import POLICY, Blocks
+from blahp_py.backfill.decisions import Decision
+
+MAX_DECISIONS = 50_000
+
+
+def node_history(archive: Archive, gateway: str = "", since: float | None = None) -> list[ArchivedDecision]:
+    """Newest first."""
+    with archive.reading() as connection:
+        return decisions(connection, POLICY, since, MAX_DECISIONS, gateway=gateway)
+
+
+def blocks_by_gateway(
+    history: Iterable[ArchivedDecision], local: str, local_orders: list[Decision] | None
+) -> dict[str, Blocks]:
+    """The file of orders beats the archive's copy, which forgets old lines and keeps deleted ones."""
+    found: defaultdict[str, list[Decision]] = defaultdict(list)
+    for row in history:
+        if row.username or row.gateway != local or local_orders is None:
+            found[row.gateway].append(Decision(*row[2:]))
+    for newest_first in found.values():
+        newest_first.reverse()
+    found[local] += local_orders or []
+    return {gateway: Blocks(each) for gateway, each in sorted(found.items())}
