@@ -31,6 +31,10 @@ bench:
 bench-archive:
 	$(PYTHON) -m benchmarks.archive $(BENCH)
 
+.PHONY: bench-black-hole
+bench-black-hole:
+	$(PYTHON) -m benchmarks.black_hole $(BENCH)
+
 soak:
 	container/run --start '' -- python -m benchmarks.soak blahpd $(SOAK)
 	container/run --start '' -- python -m benchmarks.soak blahp-py $(SOAK)

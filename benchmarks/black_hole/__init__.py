@@ -1,0 +1,1 @@
+"""How many jobs one broken node swallows, behind blahpd and behind us."""
