@@ -2,7 +2,6 @@
 
 import itertools
 import operator
-import os
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -10,8 +9,8 @@ from typing import Annotated, Any
 
 import typer
 
-from blahp_py.account import user_name
 from blahp_py.admin.cluster import Cluster
+from blahp_py.admin.ordering import MAX_REASON, admin_name
 from blahp_py.admin.output import JsonOption, print_line, warn
 from blahp_py.admin.querying.formats import CsvOption, Format, Row, local_time, print_rows
 from blahp_py.admin.querying.options import ArchiveOption, GatewayOption
@@ -215,9 +214,9 @@ def _check_with_slurm(nodes: list[str], cluster: str) -> None:
 
 
 def _order(action: str, subject: str, reason: str, scopes: list[str], until: float = 0) -> None:
-    if not (reason := one_line(reason)):
+    if not (reason := one_line(reason, MAX_REASON)):
         raise BadRequest("--reason is empty.")
-    by, now = excerpt(os.environ.get("SUDO_USER") or user_name()), time.time()
+    by, now = admin_name(), time.time()
     _give([Decision(now, POLICY, action, subject, reason, scope, by, until) for scope in scopes])
 
 

@@ -40,3 +40,11 @@ def decisions(
         d.at >= (since or 0), *(column == value for column, value in wanted.items() if value is not None)
     )
     return list(map(ArchivedDecision._make, connection.execute(query.order_by(d.at.desc(), d.id.desc()).limit(limit))))
+
+
+def decision_counts(connection: sa.Connection, gateway: str = "") -> list[tuple[str, str, str, int]]:
+    """By gateway, policy and action, of all time. A kind can come twice."""
+    d = schema.decisions.c
+    kept = sa.select(d.gateway, d.policy, d.action, sa.func.count()).group_by(d.gateway, d.policy, d.action)
+    rows = [*connection.execute(kept), *connection.execute(sa.select(schema.pruned_decisions))]
+    return [(host, policy, action, count) for host, policy, action, count in rows if gateway in ("", host)]

@@ -23,6 +23,9 @@ def blocks_by_gateway(
     """The file of orders beats the archive's copy, which forgets old lines and keeps deleted ones."""
     found: defaultdict[str, list[Decision]] = defaultdict(list)
     for row in history:
+        # A user can write anything into their ledger, and the guard names one node at a time.
+        if row.username and ("[" in row.subject or "," in row.subject):
+            continue
         if row.username or row.gateway != local or local_orders is None:
             found[row.gateway].append(Decision(*row[2:]))
     for newest_first in found.values():

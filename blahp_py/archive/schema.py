@@ -131,6 +131,13 @@ decisions = sa.Table(
     sa.Index("decisions_by_policy", "policy", "at"),
 )
 
+pruned_decisions = sa.Table(
+    "pruned_decisions",
+    metadata,
+    *_columns(sa.Text, "gateway policy action", primary_key=True),
+    sa.Column("decisions", sa.BigInteger, nullable=False),
+)
+
 sources = sa.Table(
     "sources",
     metadata,

@@ -61,6 +61,10 @@ def is_own(decision: Decision) -> bool:
     return not decision.by and decision.scope.startswith("user:")
 
 
+def source_of(decision: Decision) -> str:
+    return "guard" if is_own(decision) else "monitor" if decision.by.startswith(CHECK) else "admin"
+
+
 def state_of(decision: Decision, now: float) -> str:
     """Empty once it has lapsed. The guard's block goes on trial by the clock, also while no GAHP runs to say so."""
     if now < (decision.until or math.inf):
@@ -138,9 +142,7 @@ class Blocks:
 
 
 def _holder(decision: Decision) -> str:
-    if decision.by.startswith(CHECK):
-        return decision.by.lower()
-    return "guard" if is_own(decision) else "admin"
+    return decision.by.lower() if decision.by.startswith(CHECK) else source_of(decision)
 
 
 def _lifts(unblock: Decision, scope: str, holder: str) -> bool:

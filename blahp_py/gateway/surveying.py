@@ -31,9 +31,12 @@ class _Fact(Generic[T]):
         self._failing: set[str] = set()
 
     async def of(self, cluster: str, is_doubted: bool = False) -> T:
-        lifetime = MIN_GAP if is_doubted else RETRY_SECONDS if cluster in self._failing else LIFETIME
+        """A doubted answer is replaced by one that is asked for from now on."""
+        good_since = time.monotonic() - (0 if is_doubted else RETRY_SECONDS if cluster in self._failing else LIFETIME)
+        if is_doubted and cluster in self._asked:
+            await asyncio.sleep(self._asked[cluster][1] + MIN_GAP - good_since)
         task, asked_at = self._asked.get(cluster, (None, 0))
-        if task is None or (task.done() and time.monotonic() > asked_at + lifetime):
+        if task is None or (task.done() and asked_at < good_since):
             task, asked_at = self._asked[cluster] = spawn(self._learn(cluster)), time.monotonic()
         if is_doubted or cluster not in self._known:
             await wait_up_to(asked_at + PATIENCE - time.monotonic(), task)

@@ -45,6 +45,7 @@ def portal_application(archive: Archive, keeper: Keeper, metrics: Metrics, is_lo
 
     routes = [
         Route("/", views.overview),
+        Route("/nodes", views.nodes),
         Route("/job", views.job),
         Route("/script", views.script),
         Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),

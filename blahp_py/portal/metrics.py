@@ -13,11 +13,16 @@ from prometheus_client.registry import Collector
 
 from blahp_py.archive import reports, schema
 from blahp_py.archive.database import Archive
+from blahp_py.archive.decisions import decision_counts
 from blahp_py.archive.location import ArchiveError
 from blahp_py.archive.standby import retirement
+from blahp_py.backfill.blocks import BLOCK, BLOCKED, TRIAL, UNBLOCK, source_of
+from blahp_py.backfill.pools import Standing
+from blahp_py.backfill.standby import IN_SERVICE, STANDBY
 from blahp_py.config.loading import load_config
 from blahp_py.config.places import Places
 from blahp_py.ledger.records import End
+from blahp_py.portal.blocks import current_blocks
 from blahp_py.portal.keeper import Keeper
 from blahp_py.portal.wording import coarse_state
 
@@ -26,6 +31,12 @@ MAX_USERS = 100
 OTHER = "(other)"
 POLL = "jobs"
 OPERATIONS = {POLL: "poll", **{name: name for name in ("submit", "history", "cancel", "change", "survey")}}
+DECISIONS = {
+    *(("node", action) for action in (BLOCK, TRIAL, UNBLOCK)),
+    *(("pool", action) for action in (*map(str, Standing), "overflow", STANDBY, IN_SERVICE)),
+    *(("gateway", action) for action in (STANDBY, IN_SERVICE)),
+}
+"""A ledger can hold any words, and only these get series."""
 GROUP = ["gateway", "vo", "cluster"]
 
 Labels = tuple[str, ...]
@@ -70,8 +81,31 @@ class Metrics(Collector):
         yield from self._of_jobs(reports.totals(self._archive, gateway), reports.live_counts(self._archive, gateway))
         yield from _of_requests(calls := reports.slurm_calls(self._archive, gateway))
         yield from self._of_polls([row for row in calls if row.operation == POLL], gateway)
-        yield from self._of_sources(reports.source_states(self._archive, gateway))
+        yield from self._of_sources(sources := reports.source_states(self._archive, gateway))
         yield from self._of_standby() if gateway else ()
+        hosts: set[Labels] = {(row.gateway,) for row in sources}
+        yield self._of_decisions(gateway, hosts)
+        yield self._of_blocks(gateway, hosts)
+
+    def _of_decisions(self, gateway: str, hosts: set[Labels]) -> Metric:
+        with self._archive.reading() as connection:
+            counts = decision_counts(connection, gateway)
+        kinds = (((row[0], *(row[1:3] if row[1:3] in DECISIONS else (OTHER, OTHER))), row[3]) for row in counts)
+        zeros = [(*host, *kind) for host in hosts for kind in DECISIONS]
+        what = "Decisions of the backfill policies, and orders of admins and monitors."
+        return _counter("decisions", what, ["gateway", "policy", "action"], _sums(kinds, zeros))
+
+    def _of_blocks(self, gateway: str, hosts: set[Labels]) -> Metric:
+        blocks = current_blocks(self._archive, self._keeper, gateway)
+        blocked = {
+            (host, source_of(each.decision), each.cluster, node)
+            for host, standing in blocks.items()
+            for each in standing
+            for node in each.nodes
+            if each.state == BLOCKED
+        }
+        nodes = _sums(((each[:2], 1) for each in blocked), _each(hosts, ["guard", "admin", "monitor"]))
+        return _gauge("blocked_nodes", "Nodes that are blocked for anyone.", ["gateway", "source"], nodes)
 
     def _of_jobs(self, totals: list[reports.Total], live: list[reports.LiveCount]) -> Iterator[Metric]:
         ended = [(self._group(row), row) for row in sorted(totals, key=lambda row: -row.core_seconds)]

@@ -1,5 +1,6 @@
 """What each page shows. The templates in pages/ say how."""
 
+import itertools
 import time
 from collections import Counter, defaultdict
 from datetime import UTC, date, datetime
@@ -14,15 +15,21 @@ from starlette.responses import HTMLResponse, PlainTextResponse, Response
 
 from blahp_py.archive import reports, trace
 from blahp_py.archive.database import Archive
+from blahp_py.archive.decisions import ArchivedDecision, decisions
 from blahp_py.archive.jobs import JobFilter, list_attempts
+from blahp_py.archive.nodes import node_history
 from blahp_py.archive.records import Attempt
+from blahp_py.backfill.blocks import nodes_in, touches
 from blahp_py.errors import BadRequest
 from blahp_py.portal import wording
+from blahp_py.portal.blocks import current_blocks
 from blahp_py.portal.keeper import STALE_SECONDS, Keeper
 from blahp_py.portal.plot import SPANS, Plot
 from blahp_py.text import excerpt
 
 LATEST_ATTEMPTS = 12
+LATEST_DECISIONS = 10
+MAX_ROWS = 100
 MAX_VOS = 50
 MAX_PARAMETER = 500
 MAX_SHOWN_SCRIPT = 100_000
@@ -43,6 +50,21 @@ class Views:
             plot=Plot(reports.time_series(self._archive, since, span.step_minutes, gateway), span),
             **self._sums(datetime.fromtimestamp(since, UTC).date(), gateway),
             latest=list(list_attempts(self._archive, JobFilter(gateways=[gateway] * bool(gateway)), LATEST_ATTEMPTS)),
+            decisions=self._latest_decisions(gateway),
+        )  # fmt: skip
+
+    def nodes(self, request: Request) -> Response:
+        gateway, node = _parameter(request, "gateway"), _parameter(request, "node")
+        sources, asked = self._sources(gateway), nodes_in(node)
+        groups = defaultdict(list)
+        for host, standing in current_blocks(self._archive, self._keeper, gateway).items():
+            for each in standing:
+                if not node or touches(each.range, *asked):
+                    groups[each.decision.scope.lower()].append((host, each))
+        history = (each for each in node_history(self._archive, gateway) if not node or touches(each.subject, *asked))
+        return self._page(
+            request, "nodes", node=node, groups=sorted(groups.items()), limit=MAX_ROWS,
+            history=list(itertools.islice(history, MAX_ROWS + 1)), **sources,
         )  # fmt: skip
 
     def job(self, request: Request) -> Response:
@@ -86,6 +108,10 @@ class Views:
             "stale": {name: at for name, at in shown.items() if time.time() - at > STALE_SECONDS},
             "faults": [row for row in sources if row.fault and row.gateway in shown],
         }
+
+    def _latest_decisions(self, gateway: str) -> list[ArchivedDecision]:
+        with self._archive.reading() as connection:
+            return decisions(connection, limit=LATEST_DECISIONS, gateway=gateway)
 
     def _sums(self, first_day: date, gateway: str) -> dict[str, Any]:
         live: defaultdict[str, Counter[str]] = defaultdict(Counter)
@@ -142,7 +168,15 @@ def _templates() -> jinja2.Environment:
     templates = jinja2.Environment(
         loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    filters = (wording.moment, wording.duration, wording.number, wording.verdict, wording.legible)
+    filters = (
+        wording.moment,
+        wording.duration,
+        wording.number,
+        wording.verdict,
+        wording.legible,
+        wording.group,
+        wording.tone,
+    )
     templates.filters.update({each.__name__: each for each in filters})
     templates.globals.update(
         spans=SPANS,

@@ -9,6 +9,8 @@ from blahp_py.text import printable
 UNKNOWN = "\N{EN DASH}"
 _UNITS = ((86400, "d"), (3600, "h"), (60, "min"), (1, "s"))
 _TONES: dict[str | None, str] = {End.PREEMPTED: "preempted", End.REMOVED: "quiet", End.TIME_LIMIT: "quiet"}
+_GROUPS = {"": "Everyone", "vo": "VO", "account": "Account", "user": "User"}
+_ACTION_TONES = {"block": "bad", "blocked": "bad", "unblock": "good", "in_service": "good", "open": "good"}
 
 
 def moment(at: float | None, layout: str = "%Y-%m-%d %H:%M:%S") -> str:
@@ -51,3 +53,13 @@ def verdict(attempt: Attempt) -> tuple[str, str]:
 def legible(script: str) -> str:
     """Spells out what a browser would hide, or let reorder the line."""
     return "\n".join("\t".join(map(printable, line.split("\t"))) for line in script.split("\n"))
+
+
+def group(scope: str) -> str:
+    kind, _, name = scope.partition(":")
+    return f"{_GROUPS.get(kind, kind)} {name}".strip()
+
+
+def tone(action: str) -> str:
+    """The class that colours a decision, or a block's state."""
+    return _ACTION_TONES.get(action, "preempted")

@@ -113,3 +113,15 @@ tests:
         eval_time: 13h
         exp_samples:
           - {labels: '{alertname="BlahpNothingRuns", gateway="ce1"}', value: 1}
+
+  - name: a node that fails its trials, and one that passes its first
+    interval: 1m
+    input_series:
+      - {series: 'blahp_py_blocked_nodes{gateway="ce1", source="guard"}', values: 1x9 0x1 1x30}
+      - {series: 'blahp_py_blocked_nodes{gateway="ce2", source="guard"}', values: 1x9 0x32}
+      - {series: 'blahp_py_blocked_nodes{gateway="ce2", source="admin"}', values: 5x42}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 35m
+        exp_samples:
+          - {labels: '{alertname="BlahpBlackHole", gateway="ce1"}', value: 1}

@@ -13,7 +13,7 @@ from blahp_py.archive.database import Archive
 from blahp_py.archive.location import url_in_argument
 from blahp_py.ledger.records import End
 from tests.support.archive import Gateway
-from tests.support.portal import Service, add_a_retried_job
+from tests.support.portal import Service, add_a_retried_job, add_decisions
 
 
 @pytest.fixture(scope="session")
@@ -50,6 +50,7 @@ def portal(tmp_path_factory, markup):
     marked = ledger.submit(30, now - 9000, vo=markup, script=f"\n{markup}\N{RIGHT-TO-LEFT OVERRIDE}" + "x" * 500)
     ledger.end(ledger.start(marked, node=markup), 3600, End.LAUNCH_FAILURE, markup + "y" * 500)
     second.ledger("pilot2").run(20, at=now - 3 * 86400, slurm_id=7, vo="atlas")
+    add_decisions(first, ledger, now, markup)
     for each in first, second:
         each.sync()
         each.archive.close()

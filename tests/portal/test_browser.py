@@ -115,7 +115,7 @@ def test_users_text_stays_text(page, markup):
 def test_pages_are_legible_on_a_narrow_screen(page, scheme, ground):
     page.set_viewport_size({"width": 360, "height": 700})
     page.emulate_media(color_scheme=scheme)
-    for path in "/", "/job?id=30.0", "/job?id=20.0", "/no/such/page":
+    for path in "/", "/nodes", "/job?id=30.0", "/job?id=20.0", "/no/such/page":
         page.goto(path)
         assert page.evaluate("getComputedStyle(document.body).backgroundColor") == ground, path
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
@@ -128,3 +128,17 @@ def test_a_new_archive_says_that_it_has_no_jobs(page, gateway, tmp_path):
         page.goto(f"http://127.0.0.1:{service.port}/")
         assert "No jobs yet" in page.inner_text("main")
         assert texts(page, ".tiles dd") == ["0"] * 5
+
+
+def test_nodes_are_shown_by_group_with_their_history(page, markup):
+    page.goto("/")
+    assert "pool backfill@beta" in texts(page, "#decisions td")
+    follow(page, "Nodes")
+    assert texts(page, ".group h2") == ["Everyone", "User pilot", "VO cms"]
+    assert texts(page, ".group td:nth-child(-n + 2)") == [
+        "m3@beta", "blocked", "n07", "blocked", "n09", "trial", "n[20,22-23]", "blocked"
+    ]  # fmt: skip
+    follow(page, "n21")
+    assert texts(page, ".empty strong") == ["Not blocked"]
+    assert texts(page, "#history .prose") == [markup, "The CVMFS cache is full."]
+    assert page.goto("/nodes?node=n[1").status == 400

@@ -8,13 +8,16 @@ from pathlib import Path
 import pytest
 
 from blahp_py.archive.database import Archive
+from blahp_py.archive.nodes import node_history
 from blahp_py.archive.sync import Syncer
+from blahp_py.backfill import orders
+from blahp_py.backfill.decisions import Decision
 from blahp_py.ledger.records import End
 from blahp_py.portal import keeper as keeping
 from blahp_py.portal.keeper import Keeper
 from blahp_py.portal.metrics import MAX_GROUPS, OTHER, Metrics
 from tests.support.archive import Gateway
-from tests.support.portal import SHIPPED, samples
+from tests.support.portal import SHIPPED, add_decisions, samples
 
 
 @pytest.fixture
@@ -90,6 +93,20 @@ def test_series_are_bounded_and_no_counter_falls(gateway, scrape):
     assert samples(metrics, "attempts_succeeded_total", vo="small") == [1]
     assert samples(metrics, "attempts_succeeded_total", vo=OTHER) == [MAX_GROUPS + 1]
     assert samples(metrics, "slurm_request_seconds_count", operation=OTHER) == [3]
+
+
+def test_decisions_are_counted_past_their_retention(gateway, keeper, scrape):
+    keeper.orders = orders.Orders(gateway.folder / "orders.jsonl")
+    add_decisions(gateway, ledger := gateway.ledger(), time.time())
+    ledger.decide(Decision(time.time() - 9 * 86400, "node", "block", "n1", "Long ago.", until=1))
+    ledger.decide(Decision(time.time(), "made", "up", "", ""))
+    metrics = scrape()
+    assert [samples(metrics, "blocked_nodes", source=by) for by in ("guard", "admin", "monitor")] == [[1], [3], [1]]
+    assert samples(metrics, "decisions_total", policy="pool", action="standby") == [1]
+    assert samples(metrics, "decisions_total", policy=OTHER) == [1]
+    gateway.sync(retention_days=5)
+    assert "Long ago." not in str(node_history(gateway.archive))
+    assert samples(scrape(), "decisions_total", policy="node", action="block") == [5]
 
 
 def test_health_follows_the_copying_and_a_fault_is_logged_once(gateway, keeper, scrape, caplog, monkeypatch):

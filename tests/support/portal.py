@@ -13,6 +13,9 @@ from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from blahp_py.archive.copying.orders import OrdersSource
+from blahp_py.backfill import orders
+from blahp_py.backfill.decisions import Decision
 from blahp_py.ledger.records import End
 from tests.support import site
 from tests.support.archive import routed_records
@@ -114,3 +117,19 @@ def add_a_retried_job(gateway, ledger, at, script="#!/bin/bash\n#SBATCH --partit
     ledger.end(first, 1800, End.PREEMPTED, "Slurm preempted it.")
     ledger.run(12, at=at + 2000, node="n2", script=script)
     gateway.append(gateway.history, routed_records(12, int(at) - 5))
+
+
+def add_decisions(gateway, ledger, now, reason="The fabric's switch is being replaced."):
+    """They leave n07 blocked and n09 on trial for pilot, n[20,22-23] for cms, and m3@beta for everyone."""
+    failed = "8 jobs in a row failed within 2 s of starting."
+    ledger.decide(Decision(now - 900, "node", "block", "n09", failed, "user:pilot", until=now - 300))
+    ledger.decide(Decision(now - 300, "node", "trial", "n09", "Its block has run out.", "user:pilot", until=now + 9000))
+    ledger.decide(Decision(now - 60, "node", "block", "n07", failed, "user:pilot", until=now + 5400))
+    given = [
+        Decision(now - 7200, "node", "block", "n[20-23]", "The CVMFS cache is full.", "vo:cms", "root"),
+        Decision(now - 3600, "node", "unblock", "n21", reason, "vo:cms", "root"),
+        Decision(now - 1800, "node", "block", "m3@beta", "host is DOWN: no route", "", "check:host"),
+        Decision(now - 1200, "pool", "standby", "backfill@beta", "Maintenance until Friday.", "", "root"),
+    ]
+    orders.append(path := gateway.folder / "orders.jsonl", given)
+    gateway.sources.append(OrdersSource(path))

@@ -4,7 +4,7 @@ import time
 
 import sqlalchemy as sa
 
-from blahp_py.archive import schema
+from blahp_py.archive import bulk, schema
 from blahp_py.archive.copying.ledger_rows import LONGEST_LIFE, delete_attempts
 from blahp_py.archive.copying.source import Scope
 
@@ -30,6 +30,8 @@ def prune(connection: sa.Connection, scope: Scope) -> bool:
 
     old = _d.gateway.in_(gateways) & (_d.at < horizon)
     decision_ids = list(connection.scalars(sa.select(_d.id).where(old).order_by(_d.at).limit(BATCH)))
+    kinds = connection.execute(sa.select(_d.gateway, _d.policy, _d.action).where(_d.id.in_(decision_ids)))
+    bulk.add(connection, schema.pruned_decisions, [(*kind, 1) for kind in kinds])
     connection.execute(sa.delete(schema.decisions).where(_d.id.in_(decision_ids)))
 
     if BATCH in (len(attempt_ids), len(job_ids), len(decision_ids)):

@@ -61,6 +61,14 @@ groups:
         annotations:
           summary: "Many attempts from {{ $labels.gateway }} fail on cluster {{ $labels.cluster }}. See blahp-py jobs."
 
+      # The guard's first block passes in 10 minutes, and a node that fails its trials stays blocked nearly all the time.
+      - alert: BlahpBlackHole
+        expr: max_over_time(blahp_py_blocked_nodes{source="guard"}[10m]) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Jobs from {{ $labels.gateway }} keep failing on a node. See blahp-py nodes, and tell its owners."
+
       # Owners may well fill the cluster for hours.
       - alert: BlahpNothingRuns
         expr: |

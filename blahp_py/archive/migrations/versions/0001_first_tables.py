@@ -144,6 +144,14 @@ def upgrade() -> None:
     op.create_index("decisions_by_policy", "decisions", ["policy", "at"])
     op.create_index("decisions_by_time", "decisions", ["at"])
     op.create_table(
+        "pruned_decisions",
+        sa.Column("gateway", sa.Text(), nullable=False),
+        sa.Column("policy", sa.Text(), nullable=False),
+        sa.Column("action", sa.Text(), nullable=False),
+        sa.Column("decisions", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("gateway", "policy", "action"),
+    )
+    op.create_table(
         "events",
         sa.Column(
             "attempt_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), autoincrement=False, nullable=False
