@@ -17,7 +17,8 @@ TARGET = 0.1
 ROWS = {
     "lost": "jobs lost",
     "succeeded": "jobs that succeeded",
-    "seconds": "seconds from the first loss to the last",
+    "to_block": "seconds from the first loss to the block",
+    "to_last_loss": "seconds from the first loss to the last",
     "load": f"the machine's load average meanwhile, on {os.cpu_count()} cores",
 }
 
@@ -26,6 +27,10 @@ def measure(gahp, jobs):
     inside = ["python", "-m", "benchmarks.black_hole.round", gahp, str(jobs)]
     command = [CHECKOUT / "container/run", "--suite", SUITE, "--start", "slurm", "--", *inside]
     return json.loads(subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, check=True).stdout)
+
+
+def shown(figure):
+    return "never" if figure is None else f"{figure:,.0f}"
 
 
 def main():
@@ -37,7 +42,7 @@ def main():
         ours, stock = pool.map(measure, ("ours", "blahpd"), (jobs, jobs))
     ratio = ours["lost"] / max(stock["lost"], 1)
     lines = [f"| of {jobs:,} jobs | ours | blahpd |", "| --- | --: | --: |"]
-    lines += [f"| {words} | {ours[name]:,.0f} | {stock[name]:,.0f} |" for name, words in ROWS.items()]
+    lines += [f"| {words} | {shown(ours[name])} | {shown(stock[name])} |" for name, words in ROWS.items()]
     table = "\n".join(
         [*lines, "", f"We lose {ratio:.3f} times as many. The target is {TARGET} or less. Measured once."]
     )

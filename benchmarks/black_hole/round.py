@@ -5,6 +5,7 @@ import os
 import statistics
 import sys
 import time
+from datetime import datetime
 from pathlib import Path
 
 from benchmarks.speed.instruments import GAHPS, stream
@@ -30,6 +31,11 @@ def times_in(path):
     return [int(word) for word in path.read_text().split()] if path.exists() else []
 
 
+def first_block_at():
+    history = json.loads(site.run("blahp-py", "nodes", "history", "--json").stdout)
+    return datetime.fromisoformat(history[-1]["at"]).timestamp() if history else None
+
+
 def play(program, count):
     """The whole queue waits in Slurm before the nodes come free, and nobody asks the GAHP for a status."""
     loads = []
@@ -42,8 +48,13 @@ def play(program, count):
             time.sleep(5)
     lost, succeeded = times_in(LOST), times_in(SUCCEEDED)
     assert len(lost) + len(succeeded) == count, f"of {count} jobs, {len(lost)} failed and {len(succeeded)} succeeded"
-    seconds = max(lost) - min(lost)
-    return {"lost": len(lost), "succeeded": len(succeeded), "seconds": seconds, "load": statistics.fmean(loads)}
+    return {
+        "lost": len(lost),
+        "succeeded": len(succeeded),
+        "to_block": (at := first_block_at()) and at - min(lost),
+        "to_last_loss": max(lost) - min(lost),
+        "load": statistics.fmean(loads),
+    }
 
 
 if __name__ == "__main__":

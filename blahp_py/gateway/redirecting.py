@@ -4,6 +4,7 @@ import asyncio
 import functools
 import itertools
 import logging
+import math
 import time
 from collections import defaultdict
 from typing import NamedTuple
@@ -25,7 +26,9 @@ log = logging.getLogger(__name__)
 BATCH = 250
 SMALLEST_BATCH = 10
 PAUSE = 0.5
-"""After a batch, the controller has this long to itself, or as long as the batch took."""
+"""After a batch, the controller has this long to itself."""
+CONCURRENT_CALLS = 4
+"""scontrol makes one request for each job, and waits for it. Until the last is changed, the node goes on swallowing."""
 ROUND_GAP = 3
 LONGEST_ROUND_GAP = 600
 NEVER_RUNS = "BadConstraints"
@@ -143,16 +146,21 @@ class _Cluster:
         return theirs | avoidance(firm, layout, Wishes(job.partition, job.required, ",".join(theirs))).nodes
 
     async def _send(self, changes: dict[frozenset[str], list[str]]) -> None:
-        began = time.monotonic()
-        for nodes, ids in changes.items():
-            try:
-                await self._services.slurm.exclude(self._name, ids, hostlist.compress(nodes))
-            except QueueFull:
-                pass  # Slurm's words for a job that accounting has yet to hear of. The others have been changed.
-            except Refused as error:
-                self._note_failure(error)
+        share = math.ceil(sum(map(len, changes.values())) / CONCURRENT_CALLS)
+        size = max(share, SMALLEST_BATCH)
+        calls = [(ids[at : at + size], nodes) for nodes, ids in changes.items() for at in range(0, len(ids), size)]
+        for at in range(0, len(calls), CONCURRENT_CALLS):
+            await asyncio.gather(*itertools.starmap(self._exclude, calls[at : at + CONCURRENT_CALLS]))
         self._batch = min(2 * self._batch, BATCH)
-        await asyncio.sleep(max(PAUSE, time.monotonic() - began))
+        await asyncio.sleep(PAUSE)
+
+    async def _exclude(self, ids: list[str], nodes: frozenset[str]) -> None:
+        try:
+            await self._services.slurm.exclude(self._name, ids, hostlist.compress(nodes))
+        except QueueFull:
+            pass  # Slurm's words for a job that it cannot change just now. The others have been changed.
+        except Refused as error:
+            self._note_failure(error)
 
     def _note_failure(self, error: Exception) -> None:
         """A controller that limits our rate makes a large batch time out."""
