@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import ctypes
 import logging
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +12,13 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
 
+_M_ARENA_MAX = -8
 _background: set["asyncio.Task[Any]"] = set()
+
+
+def share_one_heap() -> None:
+    """glibc gives each thread a heap, and each keeps what it once needed. The interpreter runs one at a time anyway."""
+    ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 class Workers:

@@ -15,7 +15,7 @@ from blahp_py.gateway.journal import start_logging
 from blahp_py.protocol.dispatch import carry_out
 from blahp_py.protocol.session import Reply, Request, Session
 from blahp_py.protocol.wire import Line, LineReader
-from blahp_py.workers import spawn, wait_for_event, wait_up_to
+from blahp_py.workers import share_one_heap, spawn, wait_for_event, wait_up_to
 
 log = logging.getLogger(__name__)
 
@@ -131,6 +131,7 @@ def main() -> NoReturn:
     os.dup2(STDERR, STDOUT)
     os.set_blocking(output, True)
     os.chdir("/")
+    share_one_heap()
     start_logging()
     # Unlike epoll, poll accepts a plain file as standard input.
     asyncio.SelectorEventLoop(selectors.PollSelector()).run_until_complete(_serve(output))

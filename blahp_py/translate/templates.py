@@ -1,6 +1,7 @@
 """The Jinja2 templates: ours, and a site's that extend them."""
 
 import re
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -23,6 +24,7 @@ _SHIPPED = {path.name: path.read_text(encoding="utf-8") for path in shipped_fold
 class Templates:
     def __init__(self, overrides: dict[str, ShellFile]) -> None:
         self._overrides = overrides
+        self._compiling = threading.Lock()
         own = {name: file.text for name, file in overrides.items()}
         loader = jinja2.DictLoader({**{f"default/{name}": text for name, text in _SHIPPED.items()}, **_SHIPPED, **own})
         self._environments = {
@@ -32,7 +34,8 @@ class Templates:
 
     def render(self, name: str, **context: object) -> str:
         try:
-            template = self._environments[name].get_template(name)
+            with self._compiling:  # or every thread of a first burst would compile it
+                template = self._environments[name].get_template(name)
             if name in self._overrides:
                 self._check_override(name, template)
             return template.render(context)
