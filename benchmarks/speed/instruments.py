@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 import re
 import shutil
 import sqlite3
@@ -127,6 +128,19 @@ def _sdiag(pattern):
     return int(match[1]) if match else 0
 
 
+def cpu_milliseconds(gahp):
+    """How much CPU time has been used so far, by the GAHP's own process and by all the rest of the machine."""
+    own = sum(map(int, _stat(Path(f"/proc/{gahp.process.pid}"))[11:13]))
+    user, nice, system, _idle, _waiting, *interrupts = map(int, Path("/proc/stat").read_text().split()[1:8])
+    tick = 1000 / os.sysconf("SC_CLK_TCK")
+    return own * tick, (user + nice + system + sum(interrupts) - own) * tick
+
+
+def _stat(process):
+    """The fields that follow the program's name."""
+    return (process / "stat").read_text().rpartition(")")[2].split()
+
+
 def resident(gahp, field="VmRSS"):
     """The MiB that a GAHP holds, with its libraries in full, whoever shares them. VmHWM is the most it ever held."""
     return _mebibytes(Path(f"/proc/{gahp.process.pid}/status"), field)
@@ -136,8 +150,7 @@ def _children_memory(gahp):
     total = 0
     for process in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError, TypeError):  # It has just exited.
-            session = int((process / "stat").read_text().rpartition(")")[2].split()[3])
-            if session == gahp.process.pid != int(process.name):
+            if int(_stat(process)[3]) == gahp.process.pid != int(process.name):
                 total += _mebibytes(process / "smaps_rollup", "Pss")
     return total
 

@@ -72,11 +72,19 @@ def transports(bench):
         bare = instruments.bare_sbatch(bench.size(BURST))[1]
         for name in names:
             with instruments.transport(name), Gahp() as gahp:
-                instruments.submit_all(gahp, instruments.parked_jobs(bench.size(50)))
-                site.run("scancel", "--ctld", "--user=pilot")
-                bench.record(f"submits a second through {name}", "ours", _burst(bench, gahp)[1])
-                bench.record(f"submits a second through {name}", "bare sbatch", bare)
+                _through_transport(bench, name, gahp)
+            bench.record(f"submits a second through {name}", "bare sbatch", bare)
             instruments.empty_queue()
+
+
+def _through_transport(bench, name, gahp):
+    instruments.submit_all(gahp, instruments.parked_jobs(bench.size(50)))
+    site.run("scancel", "--ctld", "--user=pilot")
+    before = instruments.cpu_milliseconds(gahp)
+    jobs, rate = _burst(bench, gahp)
+    bench.record(f"submits a second through {name}", "ours", rate)
+    for runner, earlier, now in zip(("ours", "all else"), before, instruments.cpu_milliseconds(gahp), strict=True):
+        bench.record(f"ms of CPU a submit through {name}", runner, (now - earlier) / len(jobs))
 
 
 def chain(bench):

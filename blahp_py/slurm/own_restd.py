@@ -16,13 +16,12 @@ from blahp_py.slurm.interface import Busy, Refused
 from blahp_py.text import one_line
 
 # The server must not outlive a GAHP that is killed, so a shell beside it waits for the end of the GAHP's pipe.
-# Only the first lines of its log are kept, which say why it does not start.
+# It logs every request, so only the first lines, which say why it does not start, are kept.
 _GUARDED = """
 folder=$1; shift
 { read -r; kill -KILL $$; rm -rf "$folder"; } <&0 &>/dev/null &
 exec "$@" "unix:$folder/socket" </dev/null &> >(dd bs=1 count=2000 status=none >"$folder/log"; exec cat >/dev/null)
 """
-_QUIET = {"SLURMRESTD_DEBUG": "error", "SLURMRESTD_JSON": "compact"}
 
 
 class OwnRestd:
@@ -49,7 +48,7 @@ class _Server:
         command = [self._program, "-a", "rest_auth/local", "-s", "slurmctld"]
         self._process = subprocess.Popen(
             ["/bin/bash", "-pc", _GUARDED, "guard", self._folder, *command],
-            stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, env=environment | _QUIET, cwd="/",
+            stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, env=environment, cwd="/",
         )  # fmt: skip
         weakref.finalize(self, _stop, self._process)
 
