@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 BATCH = 250
 SMALLEST_BATCH = 10
-PAUSE = 0.5
+PAUSE = 0.25
 """After a batch, the controller has this long to itself."""
 CONCURRENT_CALLS = 4
 """scontrol makes one request for each job, and waits for it. Until the last is changed, the node goes on swallowing."""

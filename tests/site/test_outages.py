@@ -105,7 +105,9 @@ def test_status_costs_slurm_the_same_for_any_number_of_jobs(gahp):
     jobs = [result[2] for _, result in gahp.stream(submissions)]
     before, began = requests_from_pilot(), time.monotonic()
     assert {result[2] for _, result in gahp.stream(("BLAH_JOB_STATUS", job) for job in jobs * 3)} == {str(IDLE)}
-    assert 1 <= requests_from_pilot() - before <= 2 * (1 + (time.monotonic() - began) // 60)
+    assert before >= len(jobs), "Slurm counts our requests"
+    # A listing is two requests. The node guard makes one of its own after a burst of submissions.
+    assert requests_from_pilot() - before <= 2 * (2 + (time.monotonic() - began) // 60)
 
 
 def test_a_hung_file_system_holds_up_only_its_own_jobs(gahp):
