@@ -16,6 +16,7 @@ from blahp_py.admin.querying.formats import CsvOption, Format, Row, local_time, 
 from blahp_py.admin.querying.options import ArchiveOption, GatewayOption
 from blahp_py.admin.querying.times import parse_time
 from blahp_py.admin.querying.words import choices_in, words_in
+from blahp_py.admin.subcommands import is_alone
 from blahp_py.backfill import checks, hostlist, orders
 from blahp_py.backfill.avoidance import Layout
 from blahp_py.backfill.blocks import BLOCK, EVERYONE, POLICY, UNBLOCK, Blocks, nodes_in, subject_of, touches
@@ -59,10 +60,8 @@ def _nodes(
     url: ArchiveOption = None,
 ) -> None:
     """List, block and unblock nodes. By itself, it lists the blocks."""
-    if context.invoked_subcommand is None:
+    if is_alone(context):
         _list(gateway, as_json, as_csv, url)
-    elif gateway or as_json or as_csv or url:
-        raise BadRequest(f"Put the options after `{context.invoked_subcommand}`.")
 
 
 @command.command("list")

@@ -10,13 +10,12 @@ from blahp_py.admin.ordering import ReasonOption, give_order
 from blahp_py.admin.output import JsonOption, print_line, warn
 from blahp_py.admin.querying.formats import CsvOption, Format, Row, local_time, print_rows
 from blahp_py.admin.querying.opening import current_archive
-from blahp_py.admin.querying.words import choices_in
+from blahp_py.admin.subcommands import is_alone
 from blahp_py.archive.decisions import ArchivedDecision, decisions
 from blahp_py.archive.standby import live_by_queue
 from blahp_py.backfill import orders
 from blahp_py.backfill.standby import IN_SERVICE, STANDBY, targets_on_standby
-from blahp_py.config.loading import Config, load_config
-from blahp_py.config.places import Places
+from blahp_py.config.loading import Config, checked_config
 from blahp_py.errors import BadRequest
 from blahp_py.gateway.cluster_name import local_cluster_name
 from blahp_py.text import excerpt
@@ -24,26 +23,43 @@ from blahp_py.text import excerpt
 _FIELDS = ("pool", "target", "weight", "overflow", "service", "running", "idle", "reason")
 _HISTORY_FIELDS = ("at", "target", "decision", "by", "reason")
 
+command = typer.Typer(rich_markup_mode=None)
+TargetArgument = Annotated[str, typer.Argument(help="As in the pool: partition@cluster, or partition.")]
 
-def command(
-    action: Annotated[str, typer.Argument(help="list, history, standby or in-service.")] = "list",
-    target: Annotated[str, typer.Argument(help="For standby and in-service: partition@cluster.")] = "",
-    reason: ReasonOption = "",
-    as_json: JsonOption = False,
-    as_csv: CsvOption = False,
-) -> None:
-    """Show the pools, or put one of their targets on standby or back in service."""
-    form, config = Format.chosen(as_json, as_csv), load_config(Places.of_this_user())
-    config.check()
-    match choices_in([action], "The action", ("list", "history", STANDBY, IN_SERVICE)):
-        case ["list"] if not target:
-            _print_pools(form, config)
-        case ["history"] if not target:
-            _print_history(form)
-        case [order] if order in (STANDBY, IN_SERVICE):
-            _order(config, order, _known_target(config, target), reason)
-        case _:
-            raise BadRequest("Give list or history alone, or standby or in-service with a target.")
+
+@command.callback(invoke_without_command=True)
+def _pools(context: typer.Context, as_json: JsonOption = False, as_csv: CsvOption = False) -> None:
+    """Show the pools, or put one of their targets on standby. By itself, it lists the targets."""
+    if is_alone(context):
+        _list(as_json, as_csv)
+
+
+@command.command("list")
+def _list(as_json: JsonOption = False, as_csv: CsvOption = False) -> None:
+    """List each pool's targets, with their weights and jobs."""
+    _print_pools(Format.chosen(as_json, as_csv), checked_config())
+
+
+@command.command()
+def history(as_json: JsonOption = False, as_csv: CsvOption = False) -> None:
+    """List the admins' orders and what the GAHPs found, newest first."""
+    form = Format.chosen(as_json, as_csv)
+    with current_archive(None) as archive, archive.reading() as connection:
+        rows = list(map(_history_row, decisions(connection, "pool", gateway=archive.gateway)))
+    table = {name: operator.itemgetter(name) for name in _HISTORY_FIELDS}
+    print_rows(form, _HISTORY_FIELDS, rows, table | {"at": lambda row: local_time(row["at"])})
+
+
+@command.command()
+def standby(target: TargetArgument, reason: ReasonOption = "") -> None:
+    """Send no new jobs to a target. Those that it has go on."""
+    _order(STANDBY, target, reason)
+
+
+@command.command()
+def in_service(target: TargetArgument, reason: ReasonOption = "") -> None:
+    """Send jobs to a target again."""
+    _order(IN_SERVICE, target, reason)
 
 
 def _known_target(config: Config, name: str) -> str:
@@ -54,7 +70,9 @@ def _known_target(config: Config, name: str) -> str:
     return alike[0]
 
 
-def _order(config: Config, action: str, target: str, reason: str) -> None:
+def _order(action: str, name: str, reason: str) -> None:
+    config = checked_config()
+    target = _known_target(config, name)
     give_order("pool", action, target, reason)
     print_line(f"{target} is on standby, and takes no new jobs." if action == STANDBY else f"{target} is in service.")
     on_standby = targets_on_standby(orders.read(orders.PATH))
@@ -86,13 +104,6 @@ def _pool_rows(config: Config) -> Iterator[Row]:
                 order.reason if order else "",
             )
             yield dict(zip(_FIELDS, (pool.name, str(target), target.weight, target.is_overflow, *service), strict=True))
-
-
-def _print_history(form: Format) -> None:
-    with current_archive(None) as archive, archive.reading() as connection:
-        rows = list(map(_history_row, decisions(connection, "pool", gateway=archive.gateway)))
-    table = {name: operator.itemgetter(name) for name in _HISTORY_FIELDS}
-    print_rows(form, _HISTORY_FIELDS, rows, table | {"at": lambda row: local_time(row["at"])})
 
 
 def _history_row(each: ArchivedDecision) -> Row:

@@ -2,7 +2,6 @@
 
 import contextlib
 import time
-from typing import Annotated
 
 import typer
 
@@ -11,15 +10,14 @@ from blahp_py.admin.ordering import ReasonOption, give_order
 from blahp_py.admin.output import JsonOption, print_json, print_line, warn
 from blahp_py.admin.querying.formats import for_programs, local_time
 from blahp_py.admin.querying.opening import update
-from blahp_py.admin.querying.words import choices_in
+from blahp_py.admin.subcommands import is_alone
 from blahp_py.admin.tools import run_tool
 from blahp_py.archive.database import Archive
 from blahp_py.archive.location import ArchiveError
 from blahp_py.archive.standby import retirement
 from blahp_py.backfill import orders
 from blahp_py.backfill.standby import IN_SERVICE, STANDBY, Retirement
-from blahp_py.config.loading import load_config
-from blahp_py.config.places import Places
+from blahp_py.config.loading import checked_config
 from blahp_py.errors import GatewayError
 
 JSON_VERSION = 1
@@ -27,23 +25,37 @@ MUST_STAY = 1
 SCHEDD_FILE = orders.PATH.with_name("standby.conf")
 """job_router/condor/83-backfill-admission.conf includes it."""
 
+command = typer.Typer(rich_markup_mode=None)
 
-def command(
-    action: Annotated[str, typer.Argument(help="status, on or off.")] = "status",
-    reason: ReasonOption = "",
-    as_json: JsonOption = False,
-    condor_config: ConfigOption = None,
-) -> None:
-    """Put the gateway on standby or back in service. `status` exits 0 if it may be retired, and else 1."""
-    if (chosen := choices_in([action], "The action", ("status", "on", "off"))) in (["on"], ["off"]):
-        _switch(chosen == ["on"], reason, HTCondor(condor_config))
-        return
+
+@command.callback(invoke_without_command=True)
+def _standby(context: typer.Context, as_json: JsonOption = False) -> None:
+    """Take the whole gateway out of service, or back. By itself, it shows the status."""
+    if is_alone(context):
+        status(as_json)
+
+
+@command.command()
+def status(as_json: JsonOption = False) -> None:
+    """Show what the gateway still has. Exit 0 if it may be retired, and else 1."""
     found = _retirement()
     if as_json:
         print_json(_document(found))
     else:
         _print(found)
     raise typer.Exit(0 if found.is_possible(time.time()) else MUST_STAY)
+
+
+@command.command()
+def on(reason: ReasonOption = "", condor_config: ConfigOption = None) -> None:
+    """Refuse new jobs, and finish those that are here."""
+    _switch(True, reason, HTCondor(condor_config))
+
+
+@command.command()
+def off(reason: ReasonOption = "", condor_config: ConfigOption = None) -> None:
+    """Take new jobs again."""
+    _switch(False, reason, HTCondor(condor_config))
 
 
 def _switch(is_on: bool, reason: str, condor: HTCondor) -> None:
@@ -61,8 +73,7 @@ def _switch(is_on: bool, reason: str, condor: HTCondor) -> None:
 
 
 def _retirement() -> Retirement:
-    config = load_config(Places.of_this_user())
-    config.check()
+    config = checked_config()
     with contextlib.closing(Archive()) as archive:
         if update(archive).is_behind:
             raise ArchiveError("The archive has not caught up yet. Run `blahp-py archive` first.")

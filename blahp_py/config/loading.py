@@ -66,6 +66,13 @@ def load_config(places: Places) -> Config:
     return config
 
 
+def checked_config() -> Config:
+    """This user's, for a command that must not go on with a broken one."""
+    config = load_config(Places.of_this_user())
+    config.check()
+    return config
+
+
 def fingerprint(places: Places, config: Config) -> list[object]:
     """Differs whenever `load_config` would give something new."""
     try:

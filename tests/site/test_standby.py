@@ -71,6 +71,6 @@ def drain_and_return():
     assert status()[0] == 0
     await_metrics(standby=1, retirable=1, schedd_jobs=0)
 
-    site.run("blahp-py", "standby", "OFF")
+    site.run("blahp-py", "standby", "off")
     site.wait(lambda: get("/health").status == 200 and not refusal_by_the_schedd(), "the gateway to be in service")
     assert status()[0] == 1
