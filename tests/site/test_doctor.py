@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -15,11 +16,17 @@ SETTINGS = "/etc/blahp-py/config.d/50-site.toml"
 TEMPLATE = "/etc/blahp-py/templates/directives.j2"
 SITE_SCRIPT = "/etc/blahp/slurm_local_submit_attributes.sh"
 EXTENDS = '{% extends "default/directives.j2" %}\n'
+# blahp-py, with a probe that waits for a second and not for three minutes.
+IMPATIENT = (
+    sys.executable,
+    "-c",
+    "from blahp_py.admin import main; from blahp_py.admin.checks import probe; probe.WAIT_SECONDS = 1; main.main()",
+)
 
 
 class Report:
-    def __init__(self, *options):
-        done = site.run("blahp-py", "doctor", "--json", "--user=pilot", *options, check=False)
+    def __init__(self, *options, program=("blahp-py",)):
+        done = site.run(*program, "doctor", "--json", "--user=pilot", *options, check=False)
         assert not done.stderr
         self.checks = {each["check"]: each for each in json.loads(done.stdout)["checks"]}
         assert done.returncode == (1 if self.having("fault") else 0)
@@ -74,6 +81,7 @@ def test_faults_of_slurm():
         "SchedulerType=sched/builtin",
         "PartitionName=backfill Nodes=ALL Default=YES State=DOWN PriorityTier=1 PreemptMode=OFF"
         " MaxTime=60 DenyAccounts=grid",
+        "PartitionName=lowest Nodes=n1 PriorityTier=0 AllowAccounts=grid",
     )
     Report().expect(
         ("partition fault", "is DOWN", "State=DOWN"),
@@ -81,12 +89,14 @@ def test_faults_of_slurm():
         ("partition fault", "Slurm has 60", "BACKFILL_MAX_MINUTES"),
         ("partition warning", "gaps", "sched/builtin"),
         ("tiers fault", "parked (tier 1)", "PriorityTier=1 "),
+        ("tiers fault", "lowest (tier 0)", "PriorityTier=1 "),
         ("preemption fault", "never frees", "PartitionName=backfill"),
         ("grace fault", "0 s", "PartitionName=backfill"),
         ("grace fault", "no signal", "youngest_first"),
         ("accounting warning", "sacct", "slurm.conf"),
         ("fence fault", "does not enforce", "slurm.conf"),
         ("fence fault", "hpc admits", "PartitionName=hpc"),
+        ("fence fault", "lowest admits", "AllowAccounts=grid"),
         ("fence fault", "own partition denies", "DenyAccounts=grid"),
         ("fence fault", "pilot can charge physics", "database"),
         ("fence warning", "past 50", "BACKFILL_MAX_JOBS"),
@@ -109,6 +119,19 @@ def test_faults_of_slurm():
     set_condor("BACKFILL_MAX_MINUTES = 240")
     set_partition((KIT / "slurm/backfill-weighted.conf").read_text())
     assert Report().having("ok") >= {"tiers", "preemption", "grace"}
+
+    set_partition("PreemptType=preempt/qos", "PreemptMode=CANCEL", "PartitionName=backfill Nodes=ALL")
+    Report().expect(
+        ("tiers fault", "ahead of a job in the partition parked", "PartitionName=backfill"),
+        ("preemption warning", "by QOS", "preempt/qos"),
+    )
+
+    set_partition("PartitionName=backfill")
+    site.sh("sacctmgr -i delete cluster alpha")
+    Report().expect(
+        ("partition fault", "has no nodes", "PartitionName=backfill"),
+        ("accounting fault", "does not know this cluster", "database"),
+    )
 
 
 @pytest.mark.site("slurm", "condor", timeout=600)
@@ -168,6 +191,20 @@ def test_faults_of_htcondor_and_of_the_gateway():
 
     site.write(
         folder / "99-local.conf",
+        "SUBMIT_REQUIREMENT_NAMES = $(SUBMIT_REQUIREMENT_NAMES) Big\nSUBMIT_REQUIREMENT_Big = xcount > 1\n",
+    )
+    site.sh("cd /var/lib/blahp-py/pilot && mv ledger.sqlite old && ln -s old ledger.sqlite")
+    # The site can mount no network file system, so `stat` only says that it has.
+    liar = site.write("/usr/local/bin/stat", "#!/bin/sh\necho nfs\n", mode=0o755)
+    Report().expect(
+        ("routes fault", "is not routed", "NAMES) Big"),
+        ("ledger fault", "not a plain file", "pilot/ledger"),
+        ("ledger fault", "locks do not hold on nfs", "/var/lib/blahp-py"),
+    )
+    liar.unlink()
+
+    site.write(
+        folder / "99-local.conf",
         "BACKFILL_GAHP = /root/blahp-py-gahp\n"
         "ROUTED_JOB_MAX_TIME = 4320\n"
         "HOLD_CLAUSE_2 = JobStatus == 1 && time() - EnteredCurrentStatus > 1800\n"
@@ -217,6 +254,14 @@ def test_the_probe_finds_nodes_that_cannot_see_spool():
     site.sh("install -d -m 1777 /shared")
     site.write(SETTINGS, 'staging_dir = "/shared"')
     assert "probe" in Report("--probe").having("ok")
+
+    set_condor("BACKFILL_PARTITION = parked")
+    Report("--probe", program=IMPATIENT).expect(("probe warning", "was cancelled", "PartitionName=parked"))
+    assert slurm.jobs("CANCELLED")
+    assert not slurm.jobs("PENDING")
+
+    set_condor("BACKFILL_GAHP = /bin/true")
+    Report("--probe").expect(("probe fault", "The GAHP ended", "= /bin/true"))
 
     set_condor("BACKFILL_PARTITION = absent")
     Report("--probe").expect(("probe fault", "Slurm refused", "slurm.conf"))

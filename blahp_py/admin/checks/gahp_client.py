@@ -22,6 +22,10 @@ class Refusal(GatewayError):
     """The GAHP's result is a failure."""
 
 
+class Silence(GatewayError):
+    """The GAHP has ended, or does not answer."""
+
+
 class GahpClient:
     def __init__(self, program: str, user: str, condor: HTCondor) -> None:
         kept = {name: text for name, text in condor.environment.items() if name in ("PATH", "CONDOR_CONFIG")}
@@ -35,7 +39,11 @@ class GahpClient:
         self._ids = itertools.count(1)
 
     def __enter__(self) -> Self:
-        self._read()  # the banner
+        try:
+            self._read()  # the banner
+        except Silence:
+            self._process.kill()
+            raise
         return self
 
     def __exit__(self, *_error: object) -> None:
@@ -69,6 +77,6 @@ class GahpClient:
         while not self._lines:
             is_ready = select.select([output], [], [], REPLY_SECONDS)[0]
             if not (is_ready and (chunk := os.read(output.fileno(), 1 << 16))):
-                raise GatewayError("The GAHP ended, or stopped answering.")
+                raise Silence("The GAHP ended, or stopped answering.")
             self._lines += self._reader.feed(chunk)
         return self._lines.pop(0).words

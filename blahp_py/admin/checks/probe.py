@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from blahp_py.admin.checks.finding import Findings, fault, warning
-from blahp_py.admin.checks.gahp import gahp_path
-from blahp_py.admin.checks.gahp_client import GahpClient, Refusal
+from blahp_py.admin.checks.gahp import gahp_knob, gahp_path
+from blahp_py.admin.checks.gahp_client import GahpClient, Refusal, Silence
 from blahp_py.admin.checks.survey import Survey, sample_job
 from blahp_py.admin.offline.gridmanager import build_submit_ad, text, value
 from blahp_py.admin.offline.reading import Ad, read_ads
@@ -23,6 +23,14 @@ _IDLE, _RUNNING, _COMPLETED = 1, 2, 4
 
 
 def probe(survey: Survey) -> Findings:
+    try:
+        yield from _probe(survey)
+    except Silence as error:
+        fix = f"Run {gahp_path(survey)} as {survey.sample_owner} to see why, or name another program."
+        yield fault(str(error), survey.knob_place(gahp_knob(survey), "GRIDMANAGER"), fix)
+
+
+def _probe(survey: Survey) -> Findings:
     user, word = survey.sample_owner, secrets.token_hex()
     with _sandbox(survey, user, word) as folder, GahpClient(gahp_path(survey), user, survey.condor) as gahp:
         try:
