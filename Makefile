@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 JOBS ?= $(shell echo $$(( $$(nproc) * 3 )))
 SHELL_SCRIPTS := .ci/run packaging/hooks.sh tests/portal/get-tools $(shell grep -rlI '^\#!/bin/bash' benchmarks container job_router)
 
-.PHONY: bench bench-archive test quick lint sites soak demo shell clean-sites
+.PHONY: bench bench-archive bench-worth test quick lint sites soak demo shell clean-sites
 
 test: lint sites site-packages
 	tests/portal/get-tools $(BIN)
@@ -34,6 +34,10 @@ bench-archive:
 .PHONY: bench-black-hole
 bench-black-hole:
 	$(PYTHON) -m benchmarks.black_hole $(BENCH)
+
+bench-worth: $(VENV)/.installed
+	$(BIN)/pip install -qq 'matplotlib>=3.7'
+	$(BIN)/python -m benchmarks.worth $(BENCH)
 
 soak:
 	container/run --start '' -- python -m benchmarks.soak blahpd $(SOAK)

@@ -1,0 +1,75 @@
+"""The arithmetic of benchmarks/worth, and its workload."""
+
+import pytest
+
+from benchmarks.worth import report, workload
+from benchmarks.worth.figures import Figures, Run, figures
+from benchmarks.worth.replay import COLUMNS, partition_text
+from benchmarks.worth.variants import VARIANTS
+
+
+def run_of(*rows):
+    """With a window of 120 s, which stands for an hour, from 1000 on."""
+    accounting = [dict(zip(COLUMNS.split(","), row.split(), strict=True)) for row in rows]
+    return Run.of({"window": [1000, 1120], "accounting": accounting})
+
+
+ALONE = run_of(
+    "early hpc COMPLETED 128  990  990 1030",
+    "a     hpc COMPLETED  64 1000 1004 1064",
+    "b     hpc RUNNING    32 1090 1090 Unknown",
+)
+SHARED = run_of(
+    "early hpc   COMPLETED 128  990  990 1030",
+    "a     hpc   COMPLETED  64 1001 1004 1064",
+    "b     hpc   RUNNING    32 1090 1105 Unknown",
+    "p     pilot COMPLETED  16  980  985 1060",
+    "p     pilot PREEMPTED   8  980 1090 1105",
+    "p     pilot RUNNING     8  980 1105 Unknown",
+    "p     pilot COMPLETED   8  980 1125 1140",
+    "p     pilot PENDING     0  980 Unknown Unknown",
+    "wrap  hpc   CANCELLED   0 1130 None 1130",
+)
+
+
+def test_only_what_falls_in_the_window_counts():
+    found = figures(SHARED, ALONE)
+    assert (found.gained, found.lost, found.put_off) == (8, 1, 4)
+    assert found.busy == (32 + 32 + 4 + 8 + 1 + 1) / 256
+
+
+def test_each_job_is_compared_with_itself_and_can_also_start_sooner():
+    assert figures(SHARED, ALONE).added_waits == [-1, 15]
+
+
+def test_the_timeline_adds_up_to_the_core_seconds():
+    cores = SHARED.timeline(SHARED.jobs)
+    assert (cores[0], cores[4], cores[30], cores[119]) == (144, 208, 80, 40)
+    assert sum(cores) == SHARED.core_seconds(SHARED.jobs)
+
+
+def test_a_percentile_is_the_wait_of_a_real_job():
+    found = Figures(0, [9, 1, 8, 2, 7, 3, 6, 4, 5, 100], 0, 0, 0)
+    assert [found.wait_within(percent) for percent in (50, 90, 91, 100)] == [5, 9, 100, 100]
+    assert found.mean_wait == 14.5
+
+
+def test_the_table():
+    lines = report.table({"with": figures(SHARED, ALONE)}, ALONE).splitlines()
+    assert lines[2] == "| with | 30.5% | -1 | 7.0 | 15 | 15 | 8 | 1 | 4 |"
+    assert "2 jobs" in lines[-1]
+    assert "72 core-hours" in lines[-1]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_every_seed_brings_its_own_jobs_and_the_same_load(seed):
+    jobs = workload.workload(seed, 100)
+    assert jobs == workload.workload(seed, 100) != workload.workload(seed + 1, 100)
+    asked = sum(job.cores * job.seconds for job in jobs if job.arrival)
+    assert asked / (workload.CORES * (100 + workload.WARM_UP)) == pytest.approx(workload.LOAD, abs=0.005)
+
+
+def test_the_variants_still_fit_the_shipped_files():
+    texts = {name: partition_text(variant) for name, variant in VARIANTS.items()}
+    assert "GraceTime=10\n" in texts["shipped"]
+    assert all(texts[name] != texts["shipped"] for name, variant in VARIANTS.items() if variant.edits)
