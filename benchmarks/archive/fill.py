@@ -4,7 +4,7 @@ import contextlib
 
 import sqlalchemy as sa
 
-from blahp_py.archive import ads, schema
+from blahp_py.archive import ads, bulk, schema
 
 DAYS = 30
 # Ads and scripts of their real size would make five million jobs take 40 GB in each database.
@@ -38,9 +38,7 @@ _DAILY_TOTALS = """INSERT INTO daily_totals SELECT CAST(ended_at AS BIGINT) / 86
 
 def fill(archive, count, end):
     """Whole or not at all. Indexes are built after the load, and neither database writes the rows to its log."""
-    counted = f"(WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c WHERE n < {count}) SELECT n FROM c)"
-    numbers = counted if archive.is_sqlite else f"(SELECT generate_series(1, {count}) AS n) AS numbers"
-    jobs = _JOBS.format(start=end - DAYS * schema.DAY, gap=DAYS * schema.DAY / count, numbers=numbers)
+    jobs = _JOBS.format(start=end - DAYS * schema.DAY, gap=DAYS * schema.DAY / count, numbers=_numbers(archive, count))
     _outside_a_transaction(archive, sqlite=["PRAGMA journal_mode = TRUNCATE", "PRAGMA cache_size = -500000"])
     with archive.writing() as connection, _without_indexes(connection):
         for statement in (
@@ -79,6 +77,27 @@ def _outside_a_transaction(archive, **statements):
             connection.execution_options(isolation_level="AUTOCOMMIT")
         for statement in statements.get(connection.dialect.name, []):
             connection.exec_driver_sql(statement).close()
+
+
+def multiply_queue(archive, pilots):
+    """From the rows of one pilot, which are the jobs 1.0 and 2.0."""
+    job = {name: name for name in bulk.columns_of(schema.condor_jobs)}
+    job["job_id"] = "(2 * n + CASE job_id WHEN '1.0' THEN 1 ELSE 2 END) || '.0'"
+    job["routed_from"] = "CASE job_id WHEN '2.0' THEN (2 * n + 1) || '.0' ELSE '' END"
+    entry = {name: name for name in bulk.columns_of(schema.queue_entries)} | {"cluster_id": "2 * n + cluster_id"}
+    with archive.writing() as connection:
+        if connection.scalar(sa.select(sa.func.count()).select_from(schema.condor_jobs)) == 2:
+            for table, values in (schema.condor_jobs, job), (schema.queue_entries, entry):
+                source = f"{_numbers(archive, pilots - 1)} CROSS JOIN {table}"
+                connection.exec_driver_sql(
+                    f"INSERT INTO {table} ({', '.join(values)}) SELECT {', '.join(values.values())} FROM {source}"
+                )
+    _outside_a_transaction(archive, postgresql=["VACUUM ANALYZE"])
+
+
+def _numbers(archive, count):
+    counted = f"WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c WHERE n < {count}) SELECT n FROM c"
+    return f"({counted if archive.is_sqlite else f'SELECT generate_series(1, {count}) AS n'}) AS numbers"
 
 
 def is_filled(archive):

@@ -10,12 +10,15 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from benchmarks.archive import commands, specimen
+from benchmarks.archive import commands, fill, specimen
 from blahp_py.archive import schema
 from blahp_py.archive.copying.job_queue import QueueSource
+from blahp_py.archive.database import Archive
+from blahp_py.archive.sync import Syncer
 
 TICK_SECONDS, CHANGES_A_TICK = 0.25, 50
 SECONDS_BEFORE_REWRITE = 6
+_HEADER = b"107 %d CreationTimestamp 1\n"
 
 
 class Lags(NamedTuple):
@@ -29,17 +32,21 @@ class Queue:
 
     def __init__(self, folder, url, jobs):
         self.log, self.url, self.jobs = folder / "job_queue.log", url, jobs
+        self._snapshot = folder.with_name("snapshot")
         self._unseen = {}
 
     def prepare(self, ads):
-        if not (self.log.parent / "snapshot").exists():
-            self.log.parent.mkdir(exist_ok=True)
-            specimen.write_snapshot(self.log.parent / "unfinished", ads, self.jobs // 2)
-            (self.log.parent / "unfinished").rename(self.log.parent / "snapshot")
+        """One pilot's two jobs go through the copier, and SQL multiplies their rows. The first rewrite has them all."""
+        if not self._snapshot.exists():
+            specimen.write_snapshot(self._snapshot.with_name("unfinished"), ads, self.jobs // 2)
+            self._snapshot.with_name("unfinished").rename(self._snapshot)
         if not self.log.exists():
-            self._write_anew(1).rename(self.log)
-        with self._configured():
-            commands.run(self.url, "archive")
+            self.log.parent.mkdir(exist_ok=True)
+            specimen.write_snapshot(self.log, ads, 1)
+            self.log.write_bytes(_HEADER % 1 + self.log.read_bytes())
+        with contextlib.closing(Archive(self.url)) as archive:
+            Syncer(archive, lambda: [QueueSource(self.log)], retention_days=0).sync()
+            fill.multiply_queue(archive, self.jobs // 2)
 
     def measure(self):
         with self.log.open() as file:
@@ -61,8 +68,8 @@ class Queue:
 
     def _write_anew(self, number):
         path = self.log.with_suffix(".tmp")
-        with path.open("wb") as new, (self.log.parent / "snapshot").open("rb") as snapshot:
-            new.write(b"107 %d CreationTimestamp 1\n" % number)
+        with path.open("wb") as new, self._snapshot.open("rb") as snapshot:
+            new.write(_HEADER % number)
             shutil.copyfileobj(snapshot, new)
             os.fsync(new.fileno())
         return path
