@@ -64,9 +64,11 @@ RPM_PYTHON ?= 3.12
 packages: deb rpm
 
 deb: $(VENV)/.installed
+	rm -f dist/blahp-py_*.deb
 	$(BIN)/python packaging/build.py deb --python $(DEB_PYTHON)
 
 rpm: $(VENV)/.installed
+	rm -f dist/blahp-py-*.rpm
 	$(BIN)/python packaging/build.py rpm --python $(RPM_PYTHON)
 
 # For the Python of the trixie site, on which tests/site/test_installs.py installs what it finds here.

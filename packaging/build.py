@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import tomllib
+from datetime import UTC, datetime
 from pathlib import Path
 
 from manuals import render, write_manuals
@@ -148,7 +149,8 @@ def main() -> None:
         "project": PROJECT,
         "summary": SUMMARY,
         "version": PROJECT["version"],
-        "release": f"1.py{given.python}",
+        # A later build has later libraries, so it must count as an upgrade.
+        "release": f"{datetime.now(UTC):%Y%m%d%H%M}.py{given.python}",
         "python": f"python{given.python}",
         "glibc": GLIBC,
         "hooks": Path(__file__).with_name("hooks.sh").read_text(encoding="utf-8"),
