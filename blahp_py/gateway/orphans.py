@@ -18,7 +18,7 @@ from blahp_py.slurm.interface import SlurmJob
 from blahp_py.translate.placement import Placement, Tag
 from blahp_py.workers import spawn, wait_up_to
 
-# Where no schedd can be asked, time decides.
+# Where no schedd can be asked, time decides. But not for a hosted CE, which can be cut off for any length of time.
 UNDELIVERED_GRACE = 60
 """The gridmanager never had the id. One that wants the job submits it again as soon as it starts."""
 DELIVERED_GRACE = 6 * 3600
@@ -36,6 +36,7 @@ class Orphans:
         self._recovery = recovery
         self._canceller = canceller
         self._has_checked_named = not schedd.is_at_hand()
+        self._serves_hosted_ce = False
         self._suspected_since: dict[str, float] = {}
         self._readers = Errands("plans", 8)
         self._cleared: set[str] = set()
@@ -48,6 +49,9 @@ class Orphans:
     async def sweep(self, gridmanager_has_left: bool = False) -> None:
         for attempt in self._recovery.abandoned:
             self._start_cancelling(attempt)
+        self._serves_hosted_ce |= await self._services.files.run(schedd.serves_hosted_ce)
+        if self._serves_hosted_ce:
+            await self._judge_by_sandboxes()
         leftovers, unrecorded = await self._leftovers(), await self._unrecorded()
         queue = await self._services.files.run(schedd.read_queue) if leftovers or unrecorded else None
         await self._judge_leftovers(leftovers, queue, gridmanager_has_left)
@@ -55,6 +59,16 @@ class Orphans:
             await wait_up_to(PATIENCE, *(spawn(self._judge_unrecorded(*each, queue)) for each in unrecorded))
         self._has_checked_named |= bool(queue) or not leftovers
         await wait_up_to(PATIENCE, *self._under_way.values())
+
+    async def _judge_by_sandboxes(self) -> None:
+        """Also the attempts of a living GAHP: after a dropped connection, one can wait for hours in vain."""
+        unnamed = await self._registry.ledger.leftovers(self._services.locks.session, named_too=False)
+        attempts = await self._registry.ledger.with_tags([each.tag for each in unnamed[:MAX_PLANS_READ]])
+        checks = {attempt: self._readers.run(schedd.has_deleted_sandbox, attempt.workdir) for attempt in attempts}
+        await wait_up_to(PATIENCE / 2, *checks.values())
+        for stored, check in checks.items():
+            if check.done() and check.result():
+                self._start_cancelling(self._registry.merge(stored), whoever_has_it=True)
 
     async def _leftovers(self) -> list[Leftover]:
         """The live attempts of dead GAHPs. The named ones are checked once, for a cancel that nobody kept."""
@@ -86,6 +100,8 @@ class Orphans:
             self._start_cancelling(self._registry.merge(stored))
 
     def _is_overdue(self, leftover: Leftover, gridmanager_has_left: bool) -> bool:
+        if self._serves_hosted_ce:
+            return False
         waited = time.monotonic() - self._suspected_since.get(leftover.tag, float("inf"))
         if leftover.is_named or leftover.was_delivered:
             return not leftover.is_named and waited > DELIVERED_GRACE
@@ -120,18 +136,19 @@ class Orphans:
             attempt = Attempt(job.name, job.submitted_at, tag.key, job.workdir, cluster=cluster, state=State.SUBMITTING)
             self._start_cancelling(self._registry.merge(attempt))
 
-    def _start_cancelling(self, attempt: Attempt) -> None:
+    def _start_cancelling(self, attempt: Attempt, whoever_has_it: bool = False) -> None:
         if attempt not in self._under_way:
-            self._under_way[attempt] = spawn(self._cancel(attempt))
+            self._under_way[attempt] = spawn(self._cancel(attempt, whoever_has_it))
             self._under_way[attempt].add_done_callback(lambda _: self._under_way.pop(attempt))
 
-    async def _cancel(self, attempt: Attempt) -> None:
+    async def _cancel(self, attempt: Attempt, whoever_has_it: bool) -> None:
         claims = (attempt.session, attempt.delivered_at, attempt.named_at)
         async with self._services.locks.hold(attempt.job_key):
             await self._registry.reload(attempt)
             if attempt.outcome or claims != (attempt.session, attempt.delivered_at, attempt.named_at):
                 return
-            if attempt not in self._recovery.abandoned and self._services.locks.is_alive(attempt.session):
+            is_given_up = whoever_has_it or attempt in self._recovery.abandoned
+            if not is_given_up and self._services.locks.is_alive(attempt.session):
                 return
             self._recovery.abandoned.discard(attempt)
             deadline = time.monotonic() + RESOLVE_SECONDS

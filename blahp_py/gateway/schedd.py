@@ -1,12 +1,20 @@
-"""Asks the schedd whether it knows of an attempt. It is asked only about what dead GAHPs have left."""
+"""Asks the schedd whether it knows of an attempt. It is asked only about what dead GAHPs have left.
 
+A hosted CE's schedd cannot be asked. All that it shows of itself is the sandbox that it keeps here for each job.
+"""
+
+import contextlib
 import os
 import re
 import subprocess
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from blahp_py.ledger.location import ledger_folder
+
 SECONDS = 20
+HOSTED_MARK = "hosted"
+_SANDBOX = re.compile(r"(/.*)/([0-9a-f]{4})/\2[0-9a-f]{4}/[^/]+")
 _COLUMNS = ("GlobalJobId", "JobStatus", "GridJobId")
 _IDLE_OR_RUNNING = ("1", "2")
 
@@ -42,6 +50,28 @@ class Queue:
 def is_at_hand() -> bool:
     """Whether a gridmanager on this host started this GAHP."""
     return "CONDOR_PARENT_ID" in os.environ
+
+
+def serves_hosted_ce() -> bool:
+    """Whether the ledger may have a hosted CE's jobs. It is marked, for a local CE's GAHP that shares it. Blocks."""
+    is_hosted = "BLAHPD_LOCATION" in os.environ and not is_at_hand()  # remote_gahp sets it
+    with contextlib.suppress(OSError):
+        mark = ledger_folder() / HOSTED_MARK
+        if is_hosted:
+            mark.touch(0o600)
+        return mark.exists()
+    return is_hosted
+
+
+def has_deleted_sandbox(workdir: str) -> bool:
+    """A hosted CE does that when it is done with a job, also if it never learnt the job's id. Blocks."""
+    sandbox = _SANDBOX.fullmatch(workdir)
+    try:
+        os.lstat(workdir)
+    except OSError as error:
+        # A file system that is not mounted lacks the folder of all sandboxes too.
+        return isinstance(error, FileNotFoundError) and sandbox is not None and os.path.isdir(sandbox[1])
+    return False
 
 
 def read_queue() -> Queue | None:
