@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # A site test mostly waits for daemons, so more of them than cores run at once.
 JOBS ?= $(shell echo $$(( $$(nproc) * 3 )))
-SHELL_SCRIPTS := .ci/run packaging/hooks.sh tests/portal/get-tools $(shell grep -rlI '^\#!/bin/bash' benchmarks container job_router)
+SHELL_SCRIPTS := .ci/run packaging/hooks.sh tests/portal/get-tools $(shell grep -rlI '^\#!/bin/bash' benchmarks blahp_py container job_router)
 
 .PHONY: bench bench-archive bench-worth test quick lint sites soak demo shell clean-sites
 

@@ -16,6 +16,7 @@ COMMANDS: list[str] = [
     "config",
     "init",
     "doctor",
+    "hosted",
     "trace",
     "jobs",
     "report",
