@@ -27,6 +27,7 @@ GRIDMANAGER_PAUSE = 300
 RESOLVE_SECONDS = 60
 PATIENCE = 10
 MAX_PLANS_READ = 2000
+JUDGED_AT_ONCE = 1000
 
 
 class Orphans:
@@ -90,7 +91,9 @@ class Orphans:
         now = time.monotonic()
         self._suspected_since = {each.tag: self._suspected_since.get(each.tag, now) for each in leftovers}
         orphans = []
-        for each in leftovers:
+        for number, each in enumerate(leftovers, 1):
+            if number % JUDGED_AT_ONCE == 0:
+                await asyncio.sleep(0)
             knows = queue.knows(each.job_directory, each.job_id) if queue else None
             if knows is Knows.THE_ID and each.job_id and not each.is_named:
                 await self._registry.named(each.job_id)

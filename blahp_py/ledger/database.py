@@ -17,6 +17,8 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 BUSY_SECONDS = 1.0
+CACHE_KIB = 256
+"""The kernel caches the file too, and a site can have 200 GAHPs."""
 _HEADER = b"SQLite format 3\0"
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
@@ -76,6 +78,7 @@ class Database:
             # attempts' folders and tags stand in for the last commits.
             connection.execute("PRAGMA journal_mode = WAL")
             connection.execute("PRAGMA synchronous = NORMAL")
+            connection.execute(f"PRAGMA cache_size = -{CACHE_KIB}")
             schema.prepare(connection)
         except sqlite3.Error:
             connection.close()

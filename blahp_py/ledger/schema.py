@@ -1,6 +1,7 @@
 """The ledger's tables, and how records become rows. A change to them needs a new VERSION and a migration."""
 
 import dataclasses
+import functools
 import operator
 import os
 import sqlite3
@@ -121,9 +122,16 @@ def attempt_row(attempt: Attempt) -> list[Any]:
     return row
 
 
+@functools.lru_cache(maxsize=64)
+def _shared(session: int) -> int:
+    """One object for all of a session's attempts."""
+    return session
+
+
 def attempt_from(row: tuple[Any, ...]) -> Attempt:
     attempt, (end, *details) = Attempt(*row[: len(_PLAIN)]), row[len(_PLAIN) :]
     attempt.workdir, attempt.state = sys.intern(os.fsdecode(attempt.workdir)), State(attempt.state)
+    attempt.session, attempt.started_at = _shared(attempt.session), attempt.started_at or 0
     attempt.cancel_cause = End(attempt.cancel_cause) if attempt.cancel_cause else None
     attempt.outcome = Outcome(End(end), *details) if end else None
     return attempt
