@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from blahp_py.admin.output import JsonOption, print_line
+from blahp_py.admin.common.output import JsonOption, print_line
 from blahp_py.admin.querying.formats import CsvOption, Format, Row, local_time, print_rows
 from blahp_py.admin.querying.opening import update
 from blahp_py.archive.database import Archive

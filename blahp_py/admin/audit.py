@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from blahp_py.admin.output import JsonOption, warn
+from blahp_py.admin.common.output import JsonOption, warn
 from blahp_py.admin.querying.formats import CsvOption, Format, print_rows
 from blahp_py.admin.querying.opening import update
 from blahp_py.archive.audit.auditing import audit, cancel_orphans

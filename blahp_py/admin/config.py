@@ -3,8 +3,8 @@
 import dataclasses
 import json
 
-from blahp_py.admin.lines import place_of_setting
-from blahp_py.admin.output import JsonOption, print_json, print_table
+from blahp_py.admin.common.lines import place_of_setting
+from blahp_py.admin.common.output import JsonOption, print_json, print_table
 from blahp_py.config.loading import Config, load_config
 from blahp_py.config.places import Places
 

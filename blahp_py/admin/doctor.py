@@ -11,10 +11,10 @@ from blahp_py.admin.checks import accounts, gahp, gateway, ledger, orders, parti
 from blahp_py.admin.checks.finding import Finding, Findings, fault
 from blahp_py.admin.checks.probe import probe
 from blahp_py.admin.checks.survey import Survey
-from blahp_py.admin.htcondor import ConfigOption, HTCondor
-from blahp_py.admin.lines import place_named_in
-from blahp_py.admin.output import JsonOption, plain, print_json, print_line
-from blahp_py.admin.tools import as_user
+from blahp_py.admin.common.htcondor import ConfigOption, HTCondor
+from blahp_py.admin.common.lines import place_named_in
+from blahp_py.admin.common.output import JsonOption, plain, print_json, print_line
+from blahp_py.admin.common.tools import as_user
 from blahp_py.errors import BadRequest, GatewayError, SiteError
 
 JSON_VERSION = 1

@@ -8,9 +8,9 @@ from typing import Annotated
 
 import typer
 
+from blahp_py.admin.common.output import print_line
 from blahp_py.admin.hosted_ce import bundle
 from blahp_py.admin.hosted_ce.login import Login
-from blahp_py.admin.output import print_line
 from blahp_py.errors import BadRequest
 from blahp_py.text import excerpt
 

@@ -9,9 +9,9 @@ from typing import Annotated
 
 import typer
 
-from blahp_py.admin.cluster import Cluster, max_minutes
-from blahp_py.admin.htcondor import ConfigOption, HTCondor
-from blahp_py.admin.output import print_table, warn
+from blahp_py.admin.common.cluster import Cluster, max_minutes
+from blahp_py.admin.common.htcondor import ConfigOption, HTCondor
+from blahp_py.admin.common.output import print_table, warn
 from blahp_py.config.loading import load_config
 from blahp_py.config.places import Places
 from blahp_py.errors import BadRequest, GatewayError

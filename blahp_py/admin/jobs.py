@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from blahp_py.admin.output import warn
+from blahp_py.admin.common.output import warn
 from blahp_py.admin.querying import classads
 from blahp_py.admin.querying.formats import CsvOption, Format, Row, duration, local_time, print_rows
 from blahp_py.admin.querying.opening import current_archive

@@ -52,7 +52,7 @@ def _application(first_word: list[str]) -> "typer.Typer":
     """Imports only the command that was named, so that none waits for the libraries of another."""
     import typer
 
-    from blahp_py.admin.top_options import options
+    from blahp_py.admin.common.top_options import options
 
     application = typer.Typer(
         no_args_is_help=True,

@@ -9,22 +9,22 @@ from typing import Annotated, Any
 
 import typer
 
-from blahp_py.admin.cluster import Cluster
-from blahp_py.admin.ordering import MAX_REASON, admin_name
-from blahp_py.admin.output import JsonOption, print_line, warn
+from blahp_py.admin.common.cluster import Cluster
+from blahp_py.admin.common.ordering import MAX_REASON, admin_name
+from blahp_py.admin.common.output import JsonOption, print_line, warn
+from blahp_py.admin.common.subcommands import is_alone
 from blahp_py.admin.querying.formats import CsvOption, Format, Row, local_time, print_rows
 from blahp_py.admin.querying.options import ArchiveOption, GatewayOption
 from blahp_py.admin.querying.times import parse_time
 from blahp_py.admin.querying.words import choices_in, words_in
-from blahp_py.admin.subcommands import is_alone
 from blahp_py.backfill import checks, hostlist, orders
 from blahp_py.backfill.avoidance import Layout
 from blahp_py.backfill.blocks import BLOCK, EVERYONE, POLICY, UNBLOCK, Blocks, nodes_in, subject_of, touches
-from blahp_py.backfill.decisions import Decision
 from blahp_py.config.loading import load_config
 from blahp_py.config.places import Places
 from blahp_py.errors import BadRequest, GatewayError
-from blahp_py.gateway.cluster_name import usual_name
+from blahp_py.ledger.records import Decision
+from blahp_py.slurm.cluster_name import usual_name
 from blahp_py.text import excerpt, one_line, printable
 
 CHECKS = Path("/etc/blahp-py/node-checks.toml")

@@ -6,18 +6,18 @@ from typing import Annotated
 
 import typer
 
-from blahp_py.admin.ordering import ReasonOption, give_order
-from blahp_py.admin.output import JsonOption, print_line, warn
+from blahp_py.admin.common.ordering import ReasonOption, give_order
+from blahp_py.admin.common.output import JsonOption, print_line, warn
+from blahp_py.admin.common.subcommands import is_alone
 from blahp_py.admin.querying.formats import CsvOption, Format, Row, local_time, print_rows
 from blahp_py.admin.querying.opening import current_archive
-from blahp_py.admin.subcommands import is_alone
 from blahp_py.archive.decisions import ArchivedDecision, decisions
 from blahp_py.archive.standby import live_by_queue
 from blahp_py.backfill import orders
 from blahp_py.backfill.standby import IN_SERVICE, STANDBY, targets_on_standby
 from blahp_py.config.loading import Config, checked_config
 from blahp_py.errors import BadRequest
-from blahp_py.gateway.cluster_name import local_cluster_name
+from blahp_py.slurm.cluster_name import local_cluster_name
 from blahp_py.text import excerpt
 
 _FIELDS = ("pool", "target", "weight", "overflow", "service", "running", "idle", "reason")

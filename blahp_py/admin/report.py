@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from blahp_py.admin.output import JsonOption
+from blahp_py.admin.common.output import JsonOption
 from blahp_py.admin.querying.formats import CsvOption, Format, Row, duration, print_rows
 from blahp_py.admin.querying.opening import current_archive
 from blahp_py.admin.querying.options import ArchiveOption, GatewayOption

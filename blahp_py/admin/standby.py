@@ -5,13 +5,13 @@ import time
 
 import typer
 
-from blahp_py.admin.htcondor import ConfigOption, HTCondor
-from blahp_py.admin.ordering import ReasonOption, give_order
-from blahp_py.admin.output import JsonOption, print_json, print_line, warn
+from blahp_py.admin.common.htcondor import ConfigOption, HTCondor
+from blahp_py.admin.common.ordering import ReasonOption, give_order
+from blahp_py.admin.common.output import JsonOption, print_json, print_line, warn
+from blahp_py.admin.common.subcommands import is_alone
+from blahp_py.admin.common.tools import run_tool
 from blahp_py.admin.querying.formats import for_programs, local_time
 from blahp_py.admin.querying.opening import update
-from blahp_py.admin.subcommands import is_alone
-from blahp_py.admin.tools import run_tool
 from blahp_py.archive.database import Archive
 from blahp_py.archive.location import ArchiveError
 from blahp_py.archive.standby import retirement

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from blahp_py.admin.output import JsonOption, print_json, warn
+from blahp_py.admin.common.output import JsonOption, print_json, warn
 from blahp_py.admin.querying.formats import CsvOption, Format, for_programs, print_csv
 from blahp_py.admin.querying.options import ArchiveOption, GatewayOption
 from blahp_py.admin.querying.tracing import print_jobs

@@ -12,7 +12,8 @@ from typing import Annotated, Any
 import typer
 
 from blahp_py.account import user_name
-from blahp_py.admin.htcondor import HTCondor
+from blahp_py.admin.common.htcondor import HTCondor
+from blahp_py.admin.common.output import JsonOption, plain, print_json, print_line, print_table, warn
 from blahp_py.admin.offline.chain import Chain, Preview
 from blahp_py.admin.offline.effects import effects
 from blahp_py.admin.offline.gridmanager import value
@@ -20,7 +21,6 @@ from blahp_py.admin.offline.origins import origins
 from blahp_py.admin.offline.reading import Ad, read_ads, read_text
 from blahp_py.admin.offline.routing import GRID, job_id
 from blahp_py.admin.offline.submitting import custom_attributes, submitted_jobs
-from blahp_py.admin.output import JsonOption, plain, print_json, print_line, print_table, warn
 from blahp_py.backfill import orders
 from blahp_py.backfill.blocks import Blocks
 from blahp_py.config.loading import load_config

@@ -131,4 +131,6 @@ def _postgresql_engine(url: sa.URL) -> sa.Engine:
         # A prepared statement would keep the plan that it got while the tables were empty.
         return sa.create_engine(url, pool_pre_ping=True, connect_args={**defaults, "prepare_threshold": None})
     except ImportError:
-        raise ArchiveError("PostgreSQL needs its driver: pip install 'blahp-py[postgresql]'") from None
+        raise ArchiveError(
+            "PostgreSQL needs psycopg. In blahp-py's source folder: pip install '.[postgresql]'"
+        ) from None

@@ -7,9 +7,8 @@ import sqlalchemy as sa
 
 from blahp_py.archive import reports, schema
 from blahp_py.archive.database import Archive
-from blahp_py.backfill.decisions import Decision
 from blahp_py.backfill.standby import Retirement, gateway_standby
-from blahp_py.ledger.records import State
+from blahp_py.ledger.records import Decision, State
 
 
 def live_by_queue(archive: Archive) -> Counter[tuple[str, str, bool]]:

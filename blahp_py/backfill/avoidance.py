@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from blahp_py.backfill import hostlist
 from blahp_py.backfill.blocks import is_own
-from blahp_py.backfill.decisions import Decision
 from blahp_py.errors import BadRequest
+from blahp_py.ledger.records import Decision
 from blahp_py.text import excerpt
 from blahp_py.translate.steering import Steering
 

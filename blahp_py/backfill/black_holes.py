@@ -12,7 +12,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from blahp_py.backfill.blocks import BLOCK, BLOCKED, POLICY, TRIAL, TRIAL_SECONDS, UNBLOCK, Blocks, state_of, subject_of
-from blahp_py.backfill.decisions import Decision
+from blahp_py.ledger.records import Decision
 
 QUICK_SECONDS = 60
 WINDOW_SECONDS = 600

@@ -9,8 +9,8 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from blahp_py.backfill.decisions import Decision
 from blahp_py.errors import GatewayError
+from blahp_py.ledger.records import Decision
 
 log = logging.getLogger(__name__)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from blahp_py.backfill.decisions import Decision
+from blahp_py.ledger.records import Decision
 
 STANDBY, IN_SERVICE = "standby", "in_service"
 

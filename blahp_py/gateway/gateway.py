@@ -6,21 +6,22 @@ import time
 
 from blahp_py.config.places import Places
 from blahp_py.errors import GatewayError
-from blahp_py.gateway import folder, sandbox, status
-from blahp_py.gateway.cancellation import Canceller
-from blahp_py.gateway.guarding import NodeGuard
+from blahp_py.gateway.ending import status
+from blahp_py.gateway.ending.cancellation import Canceller
+from blahp_py.gateway.ending.settlement import Settler
+from blahp_py.gateway.ending.status import JobStatus, StatusAd
+from blahp_py.gateway.files import folder, sandbox
+from blahp_py.gateway.guard.guarding import NodeGuard
 from blahp_py.gateway.janitor import Janitor
-from blahp_py.gateway.matching import listed_job
 from blahp_py.gateway.metering import MeteredSlurm
-from blahp_py.gateway.poller import MIN_GAP, Poller, Pollers
-from blahp_py.gateway.recovery import Recovery
 from blahp_py.gateway.registry import Registry
 from blahp_py.gateway.services import Services
-from blahp_py.gateway.settlement import Settler
 from blahp_py.gateway.site import Site
-from blahp_py.gateway.status import JobStatus, StatusAd
-from blahp_py.gateway.submission import Submitter
-from blahp_py.gateway.tracking import Tracker, live_state
+from blahp_py.gateway.submitting.recovery import Recovery
+from blahp_py.gateway.submitting.submission import Submitter
+from blahp_py.gateway.watching.matching import listed_job
+from blahp_py.gateway.watching.poller import MIN_GAP, Poller, Pollers
+from blahp_py.gateway.watching.tracking import Tracker, live_state
 from blahp_py.ledger.location import ledger_folder
 from blahp_py.ledger.locks import Locks
 from blahp_py.ledger.records import Attempt, End, Outcome, State

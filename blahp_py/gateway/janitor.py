@@ -4,13 +4,13 @@ import asyncio
 import contextlib
 import time
 
-from blahp_py.gateway.cancellation import Canceller
-from blahp_py.gateway.orphans import Orphans
-from blahp_py.gateway.poller import Poller, backed_off
-from blahp_py.gateway.recovery import Recovery
+from blahp_py.gateway.ending.cancellation import Canceller
+from blahp_py.gateway.ending.orphans import Orphans
+from blahp_py.gateway.ending.settlement import Settler
 from blahp_py.gateway.services import Services
-from blahp_py.gateway.settlement import Settler
-from blahp_py.gateway.tracking import Tracker
+from blahp_py.gateway.submitting.recovery import Recovery
+from blahp_py.gateway.watching.poller import Poller, backed_off
+from blahp_py.gateway.watching.tracking import Tracker
 from blahp_py.ledger.ledger import LedgerUnavailable
 from blahp_py.ledger.records import Attempt
 from blahp_py.slurm.interface import SlurmError, SlurmJob

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 
 from blahp_py.errands import Errands
-from blahp_py.gateway.poller import Pollers
 from blahp_py.gateway.registry import Registry
 from blahp_py.gateway.site import Site
+from blahp_py.gateway.watching.poller import Pollers
 from blahp_py.ledger.locks import Locks
 from blahp_py.slurm.interface import Slurm
 

@@ -4,9 +4,9 @@ import logging
 import threading
 
 from blahp_py.backfill import orders
-from blahp_py.backfill.decisions import Decision
 from blahp_py.config.loading import Config, fingerprint, load_config
 from blahp_py.config.places import Places
+from blahp_py.ledger.records import Decision
 from blahp_py.translate.translator import Translator
 
 log = logging.getLogger(__name__)

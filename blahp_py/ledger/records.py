@@ -149,3 +149,22 @@ class Event:
     at: float
     kind: str
     detail: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    """What a backfill policy or an admin decided, and why. The admins' orders are stored in this form too."""
+
+    at: float
+    policy: str
+    """node, pool or gateway."""
+    action: str
+    subject: str
+    """A range of nodes or a pool's target. Empty for the gateway."""
+    reason: str
+    scope: str = ""
+    """Whom it binds, as `vo:NAME`, `account:NAME` or `user:NAME`. Empty for everyone."""
+    by: str = ""
+    """The admin or monitor that gave the order. Empty for a GAHP's own decision."""
+    until: float = 0
+    """When it lapses by itself, if it does."""

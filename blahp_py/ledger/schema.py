@@ -10,8 +10,7 @@ import uuid
 import zlib
 from typing import Any
 
-from blahp_py.backfill.decisions import Decision
-from blahp_py.ledger.records import Attempt, End, Event, Outcome, State, Submission
+from blahp_py.ledger.records import Attempt, Decision, End, Event, Outcome, State, Submission
 from blahp_py.text import printable
 
 VERSION = 1

@@ -8,8 +8,8 @@ from blahp_py.archive.database import Archive
 from blahp_py.archive.location import ArchiveError
 from blahp_py.archive.sync import Syncer
 from blahp_py.backfill import orders
-from blahp_py.backfill.decisions import Decision
 from blahp_py.backfill.standby import gateway_standby
+from blahp_py.ledger.records import Decision
 from blahp_py.text import printable
 
 log = logging.getLogger(__name__)

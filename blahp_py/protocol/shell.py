@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from blahp_py.errors import GatewayError
 from blahp_py.gateway.gateway import Gateway
-from blahp_py.gateway.journal import start_logging
+from blahp_py.gateway.submitting.journal import start_logging
 from blahp_py.protocol.dispatch import carry_out
 from blahp_py.protocol.session import Reply, Request, Session
 from blahp_py.protocol.wire import Line, LineReader

@@ -5,7 +5,7 @@ import os
 
 from blahp_py.config.loading import Config
 from blahp_py.errors import BadRequest
-from blahp_py.gateway.exit_record import parse_exit_record
+from blahp_py.gateway.files.exit_record import parse_exit_record
 from blahp_py.protocol.session import Session
 from blahp_py.protocol.wire import LineReader
 from blahp_py.slurm import output

@@ -15,8 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from blahp_py.archive.copying.orders import OrdersSource
 from blahp_py.backfill import orders
-from blahp_py.backfill.decisions import Decision
-from blahp_py.ledger.records import End
+from blahp_py.ledger.records import Decision, End
 from tests.support import site
 from tests.support.archive import routed_records
 

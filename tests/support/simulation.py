@@ -17,8 +17,9 @@ from unittest import mock
 import pytest
 
 from blahp_py.config.places import Places
-from blahp_py.gateway import gateway, journal
-from blahp_py.gateway.exit_record import EXIT_NO_CLAIM
+from blahp_py.gateway import gateway
+from blahp_py.gateway.files.exit_record import EXIT_NO_CLAIM
+from blahp_py.gateway.submitting import journal
 from blahp_py.ledger import location
 from blahp_py.slurm.interface import AnswerLost, Busy, NoAccounting, SlurmJob
 from blahp_py.workers import Workers

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from blahp_py.config.loading import load_config
 from blahp_py.config.places import SITE_SCRIPT, Places
-from blahp_py.gateway import folder, sandbox
+from blahp_py.gateway.files import folder, sandbox
 from blahp_py.translate.ad import SubmitAd
 from blahp_py.translate.placement import Placement, Tag
 from blahp_py.translate.request import read_request

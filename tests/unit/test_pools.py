@@ -10,11 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from blahp_py.backfill import orders
-from blahp_py.backfill.decisions import Decision
 from blahp_py.backfill.pools import Standing, choose, next_turn
 from blahp_py.backfill.standby import Retirement, gateway_standby, targets_on_standby
 from blahp_py.config.pools import Pool, Target, read_pools
 from blahp_py.errors import GatewayError
+from blahp_py.ledger.records import Decision
 
 turns = st.floats(0, 1, exclude_max=True)
 DAY = 86400

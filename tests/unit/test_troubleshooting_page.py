@@ -3,7 +3,7 @@
 import ast
 import re
 
-from blahp_py.gateway import status
+from blahp_py.gateway.ending import status
 from blahp_py.ledger.records import End
 from tests.unit.test_reference_pages import ROOT, first_column
 

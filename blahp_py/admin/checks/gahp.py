@@ -4,7 +4,7 @@ import os
 
 from blahp_py.admin.checks.finding import Findings, fault, warning
 from blahp_py.admin.checks.survey import Survey
-from blahp_py.admin.tools import as_user, run_tool
+from blahp_py.admin.common.tools import as_user, run_tool
 from blahp_py.errors import GatewayError
 from blahp_py.text import one_line
 

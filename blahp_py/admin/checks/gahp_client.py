@@ -9,8 +9,8 @@ import subprocess
 import time
 from typing import Self
 
-from blahp_py.admin.htcondor import HTCondor
-from blahp_py.admin.tools import as_user
+from blahp_py.admin.common.htcondor import HTCondor
+from blahp_py.admin.common.tools import as_user
 from blahp_py.errors import GatewayError
 from blahp_py.protocol.wire import Line, LineReader, encode_line
 

@@ -2,7 +2,7 @@
 
 from blahp_py.admin.checks.finding import Findings, fault, warning
 from blahp_py.admin.checks.survey import Survey
-from blahp_py.admin.cluster import max_minutes
+from blahp_py.admin.common.cluster import max_minutes
 
 SHORT_GRACE_SECONDS = 60
 _OTHER_WEIGHTS = ("Age", "Assoc", "FairShare", "JobSize", "QOS")

@@ -2,8 +2,8 @@
 
 from blahp_py.admin.checks.finding import Findings, fault, warning
 from blahp_py.admin.checks.survey import Survey, sample_job
+from blahp_py.admin.common.tools import run_tool
 from blahp_py.admin.offline.routing import evaluate
-from blahp_py.admin.tools import run_tool
 from blahp_py.config.loading import Config
 from blahp_py.errors import GatewayError, SiteError
 

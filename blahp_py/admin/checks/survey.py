@@ -5,9 +5,9 @@ from functools import cached_property
 
 import classad2
 
-from blahp_py.admin.cluster import Cluster
-from blahp_py.admin.htcondor import HTCondor
-from blahp_py.admin.lines import place_of_setting
+from blahp_py.admin.common.cluster import Cluster
+from blahp_py.admin.common.htcondor import HTCondor
+from blahp_py.admin.common.lines import place_of_setting
 from blahp_py.admin.offline.chain import Chain
 from blahp_py.admin.offline.reading import Ad
 from blahp_py.config.loading import Config, load_config

@@ -10,7 +10,7 @@ from importlib import metadata
 from pathlib import Path
 
 import blahp_py
-from blahp_py.admin.tools import run_tool
+from blahp_py.admin.common.tools import run_tool
 from blahp_py.errors import GatewayError
 from blahp_py.shipped import shipped_folder
 

@@ -3,13 +3,13 @@
 import time
 from dataclasses import dataclass, field
 
-from blahp_py.admin.htcondor import HTCondor
+from blahp_py.admin.common.htcondor import HTCondor
 from blahp_py.admin.offline.gridmanager import build_submit_ad
 from blahp_py.admin.offline.reading import Ad
 from blahp_py.admin.offline.routing import queued, routed
 from blahp_py.backfill.avoidance import Layout, Wishes, avoidance
 from blahp_py.backfill.blocks import Blocks, scopes_of
-from blahp_py.gateway.cluster_name import usual_name
+from blahp_py.slurm.cluster_name import usual_name
 from blahp_py.translate.ad import SubmitAd
 from blahp_py.translate.placement import Placement, Tag, job_key
 from blahp_py.translate.request import JobRequest, read_request

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from blahp_py.admin.lines import place_of_setting, places_of
+from blahp_py.admin.common.lines import place_of_setting, places_of
 from blahp_py.admin.offline.chain import Preview
 from blahp_py.backfill import avoidance, orders
 from blahp_py.config.loading import Config, ShellFile

@@ -6,10 +6,10 @@ import os
 
 import classad2
 
-from blahp_py.admin.htcondor import HTCondor
+from blahp_py.admin.common.htcondor import HTCondor
+from blahp_py.admin.common.tools import run_tool
 from blahp_py.admin.offline.gridmanager import text, value
 from blahp_py.admin.offline.reading import Ad, long_ads
-from blahp_py.admin.tools import run_tool
 from blahp_py.errors import BadRequest, GatewayError, SiteError
 from blahp_py.memory_file import memory_file, text_of
 from blahp_py.text import one_line

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
-from blahp_py.admin.output import print_table
+from blahp_py.admin.common.output import print_table
 from blahp_py.admin.querying.times import duration as duration
 from blahp_py.admin.querying.times import local_time as local_time
 from blahp_py.errors import BadRequest

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from blahp_py.admin.output import warn
+from blahp_py.admin.common.output import warn
 from blahp_py.archive.database import Archive
 from blahp_py.archive.location import url_in_argument
 from blahp_py.archive.sync import Syncer, SyncResult

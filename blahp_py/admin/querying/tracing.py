@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from blahp_py.admin.columns import bold, print_if_simple
+from blahp_py.admin.common.columns import bold, print_if_simple
 from blahp_py.admin.querying.times import duration, local_time
 from blahp_py.archive.kept_file import Readable, kept_file
 from blahp_py.archive.records import Attempt
@@ -57,6 +57,6 @@ def _print_scripts(job: Job, archive: Readable) -> None:
 def _print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     rows = list(rows)
     if not print_if_simple(headings, rows):
-        from blahp_py.admin.output import print_table
+        from blahp_py.admin.common.output import print_table
 
         print_table(headings, rows)

@@ -12,7 +12,7 @@ from blahp_py.archive import bulk, schema
 from blahp_py.archive.copying.source import Page, Position, Scope
 from blahp_py.archive.decisions import ArchivedDecision
 from blahp_py.backfill import orders
-from blahp_py.backfill.decisions import Decision
+from blahp_py.ledger.records import Decision
 from blahp_py.text import printable
 
 

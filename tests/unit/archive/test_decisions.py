@@ -6,7 +6,7 @@ from blahp_py.archive.copying import ledger_reader
 from blahp_py.archive.copying.orders import OrdersSource
 from blahp_py.archive.decisions import decisions
 from blahp_py.backfill import orders
-from blahp_py.backfill.decisions import Decision
+from blahp_py.ledger.records import Decision
 from tests.support.archive import DAY, T0
 
 

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from blahp_py.gateway import schedd
+from blahp_py.gateway.ending import schedd
 from tests.support import ads
 from tests.support.gridmanager import ad_text
 from tests.support.simulation import Simulation

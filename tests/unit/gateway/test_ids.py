@@ -5,8 +5,8 @@ from datetime import date
 import pytest
 
 from blahp_py.errors import BadRequest
+from blahp_py.gateway.ending.schedd import Knows, parse_queue
 from blahp_py.gateway.job_id import JobId
-from blahp_py.gateway.schedd import Knows, parse_queue
 
 
 def test_blahpds_ids_are_read_and_written():

@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from blahp_py.gateway import status
-from blahp_py.gateway.exit_record import parse_exit_record, state_in_log
-from blahp_py.gateway.folder import Evidence
-from blahp_py.gateway.outcomes import decide
+from blahp_py.gateway.ending import status
+from blahp_py.gateway.ending.outcomes import decide
+from blahp_py.gateway.files.exit_record import parse_exit_record, state_in_log
+from blahp_py.gateway.files.folder import Evidence
 from blahp_py.ledger.records import Attempt, End, Outcome
 from blahp_py.slurm.interface import ENDED_STATES, SlurmJob
 

@@ -1,0 +1,1 @@
+"""Ends jobs that must go, and tells truly how each has ended."""

@@ -1,0 +1,178 @@
+"""Where Slurm's state and the exit record meet. No I/O: docs/outcomes.md is this file as a table."""
+
+import signal
+from typing import NamedTuple
+
+from blahp_py.gateway.files.exit_record import EXIT_FAILED, EXIT_NO_CLAIM, EXIT_NO_RECORD, ExitRecord
+from blahp_py.gateway.files.folder import Evidence
+from blahp_py.ledger.records import Attempt, End, Outcome
+from blahp_py.slurm.interface import SlurmJob
+
+RELEASE = "Release the job to run it again."
+SLURM_LAUNCH_FAILURE_SIGNAL = 53
+
+
+class Verdict(NamedTuple):
+    end: End
+    cause: str
+    advice: str = ""
+    exit_code: int | None = None
+    exit_signal: int | None = None
+
+
+_BY_STATE = {
+    "PREEMPTED": Verdict(End.PREEMPTED, "Preempted by a job of higher priority"),
+    "TIMEOUT": Verdict(End.TIME_LIMIT, "Stopped at its time limit", "Ask for more run time."),
+    "DEADLINE": Verdict(End.TIME_LIMIT, "Stopped because it could not finish in time for its deadline"),
+    "OUT_OF_MEMORY": Verdict(End.OUT_OF_MEMORY, "Ran out of memory", "Ask for more memory."),
+    "NODE_FAIL": Verdict(End.NODE_FAILURE, "Lost to a node failure"),
+    "BOOT_FAIL": Verdict(End.LAUNCH_FAILURE, "Launch failed: the node did not boot", RELEASE),
+    "CANCELLED": Verdict(End.CANCELLED, "Cancelled in Slurm by an admin or the user, not by HTCondor", RELEASE),
+}
+_BY_CANCEL_CAUSE = {
+    End.REMOVED: Verdict(End.REMOVED, "Cancelled at HTCondor's request"),
+    End.ORPHANED: Verdict(End.ORPHANED, "Cancelled as an orphan, because HTCondor no longer knew of it", RELEASE),
+}
+_BY_ERROR_KIND = {
+    "input": Verdict(End.INPUT_FAILURE, "Input transfer failed", "Check the file, then release the job."),
+    "output": Verdict(End.OUTPUT_FAILURE, "Output transfer failed", "Check the path and its disk. " + RELEASE),
+    "launch": Verdict(End.LAUNCH_FAILURE, "Launch failed", "Correct this, then release the job."),
+}
+_BY_SCRIPT_EXIT = {
+    EXIT_NO_CLAIM: Verdict(
+        End.LAUNCH_FAILURE,
+        "Launch failed: the node could not write to the job's folder under Iwd",
+        "Either its disk is full, or the nodes cannot see it and the site's admin must set staging_dir.",
+    ),
+    EXIT_NO_RECORD: Verdict(
+        End.OUTPUT_FAILURE, "The job could not write its exit record, as on a full disk", "Free some space. " + RELEASE
+    ),
+    EXIT_FAILED: Verdict(End.UNKNOWN, "The batch script failed, and its record of why is lost", RELEASE),
+}
+_STOPPED_BY_SLURM = (End.PREEMPTED, End.TIME_LIMIT, End.OUT_OF_MEMORY, End.NODE_FAILURE, End.INTERRUPTED)
+
+
+def decide(attempt: Attempt, job: SlurmJob | None, evidence: Evidence, now: float) -> Outcome:
+    """`job` has ended, or is None where neither the controller nor accounting remembers its end."""
+    record, job = evidence.record, _without_stale_preemption(job, evidence)
+    verdict = (
+        _cancelled_by_us(attempt, job, evidence)
+        or _stopped(job, evidence)
+        or _by_record(job, evidence)
+        or _by_slurm_alone(attempt, job, evidence)
+    )
+    killed = verdict.end in _STOPPED_BY_SLURM
+    return Outcome(
+        end=verdict.end,
+        reason=_reason(verdict, attempt, record),
+        exit_code=verdict.exit_code,
+        exit_signal=_last_signal(record) if killed else verdict.exit_signal,
+        ended_at=(job and job.ended_at) or record.ended or now,
+        wall_seconds=record.earlier_seconds + (job.elapsed if job else record.seconds),
+        # Each misses something: the script what it never waited for, accounting what it has not been told yet.
+        user_cpu=max(record.user_cpu, job.user_cpu if job else 0),
+        system_cpu=max(record.system_cpu, job.system_cpu if job else 0),
+    )
+
+
+def needs_exit_record(outcome: Outcome) -> bool:
+    """Whether Slurm, which sees only the batch script's exit code, would make something else of this end."""
+    return outcome.end is End.SIGNALLED or outcome.exit_code in _BY_SCRIPT_EXIT
+
+
+def _without_stale_preemption(job: SlurmJob | None, evidence: Evidence) -> SlurmJob | None:
+    """Slurm 24.11 ends every later run of a job that was preempted and then requeued by hand as PREEMPTED too."""
+    is_undisturbed_rerun = evidence.record.runs > 1 and evidence.is_complete and not evidence.record.stop_signal
+    if job and job.state == "PREEMPTED" and is_undisturbed_rerun:
+        return job._replace(state="COMPLETED", was_preempted=False)
+    return job
+
+
+def _cancelled_by_us(attempt: Attempt, job: SlurmJob | None, evidence: Evidence) -> Verdict | None:
+    """Unless the job got to its own end first."""
+    ran_to_its_end = evidence.is_complete and not evidence.record.stop_signal
+    never_ran = not attempt.is_foreign and not evidence.claimed_by
+    if attempt.cancel_cause and (never_ran or (job.state == "CANCELLED" if job else not ran_to_its_end)):
+        return _BY_CANCEL_CAUSE[attempt.cancel_cause]
+    return None
+
+
+def _stopped(job: SlurmJob | None, evidence: Evidence) -> Verdict | None:
+    """A payload that exits 0 when it is told to stop has not succeeded."""
+    record = evidence.record
+    # Where Slurm enforces memory by polling and not by cgroups, the job's state says only that it was killed.
+    vague_states = ("FAILED", "CANCELLED") if evidence.state_in_log == "OUT_OF_MEMORY" else ("FAILED",)
+    if evidence.state_in_log and (job is None or job.state in vague_states):
+        return _BY_STATE[evidence.state_in_log]
+    # A job that was cancelled or lost its node gets a preemption time too, if an owner takes the node meanwhile.
+    if job and job.was_preempted and job.state not in ("NODE_FAIL", "CANCELLED"):
+        return _BY_STATE["PREEMPTED"]
+    if job and job.state in _BY_STATE:
+        return _BY_STATE[job.state]
+    if not record.stop_signal:
+        return None
+    if job:
+        return Verdict(End.INTERRUPTED, f"Interrupted by SIG{record.stop_signal}, sent through Slurm")
+    if record.deadline and (record.stopped_at or 0) >= record.deadline:
+        return _BY_STATE["TIMEOUT"]
+    cause = f"Interrupted by SIG{record.stop_signal}; Slurm no longer says whether it was preempted or cancelled"
+    return Verdict(End.INTERRUPTED, cause)
+
+
+def _by_record(job: SlurmJob | None, evidence: Evidence) -> Verdict | None:
+    record = evidence.record
+    if record.exit_signal or record.exit_code:
+        return _exit(record.exit_code, record.exit_signal)
+    if record.errors:
+        return _BY_ERROR_KIND.get(record.errors[0][0], _BY_ERROR_KIND["launch"])
+    if record.exit_code == 0:
+        if (job.state == "COMPLETED") if job else evidence.is_complete:
+            return _exit(0, None)
+        return _BY_ERROR_KIND["output"]._replace(cause="The payload exited 0, but its output transfer did not finish")
+    if record.ended:
+        advice = "Ask the site's admin to check the shell lines that the site script prints."
+        return Verdict(End.LAUNCH_FAILURE, "Launch failed: the batch script ended before the payload started", advice)
+    return None
+
+
+def _by_slurm_alone(attempt: Attempt, job: SlurmJob | None, evidence: Evidence) -> Verdict:
+    never_ran = evidence.exists and not evidence.claimed_by
+    if job is None and never_ran:
+        return Verdict(End.CANCELLED, "Left Slurm's queue before it started, most likely cancelled", RELEASE)
+    if job is None:
+        cause = "Outcome unknown: Slurm has forgotten the job, and it left no exit record, as after a node failure"
+        return Verdict(End.UNKNOWN, cause, RELEASE)
+    if job.signal == SLURM_LAUNCH_FAILURE_SIGNAL or job.reason == "JobLaunchFailure":
+        advice = "The node's slurmd log says why. If the nodes cannot see Iwd, the site's admin must set staging_dir."
+        return Verdict(End.LAUNCH_FAILURE, "Launch failed: Slurm could not start the batch script", advice)
+    if not attempt.is_foreign and job.exit_code in _BY_SCRIPT_EXIT:
+        return _BY_SCRIPT_EXIT[job.exit_code]
+    if job.signal or job.exit_code or (job.state == "COMPLETED" and not never_ran):
+        return _exit(job.exit_code, job.signal)
+    return Verdict(End.UNKNOWN, f"Outcome unknown: Slurm says {job.state}, but there is no exit record", RELEASE)
+
+
+def _exit(code: int | None, number: int | None) -> Verdict:
+    if number:
+        name = signal.strsignal(number) if number < signal.NSIG else None
+        return Verdict(End.SIGNALLED, f"Killed by signal {number} ({name or 'unknown'})", exit_signal=number)
+    return Verdict(End.EXITED, f"Exited with code {code}", exit_code=code)
+
+
+def _last_signal(record: ExitRecord) -> int:
+    """HTCondor takes an end with no signal and no code for a success."""
+    if record.exit_signal:
+        return record.exit_signal
+    return int(getattr(signal, f"SIG{record.stop_signal}", signal.SIGKILL) if record.ended else signal.SIGKILL)
+
+
+def _reason(verdict: Verdict, attempt: Attempt, record: ExitRecord) -> str:
+    errors = "; ".join(message for _, message in record.errors)
+    is_the_cause = verdict.end in (End.INPUT_FAILURE, End.OUTPUT_FAILURE, End.LAUNCH_FAILURE)
+    detail = "" if not errors else f": {errors}" if is_the_cause else f"; also, {errors}"
+    return f"{verdict.cause}{detail} ({whereabouts(attempt)}). {verdict.advice}".strip()
+
+
+def whereabouts(attempt: Attempt) -> str:
+    job = f"Slurm job {attempt.slurm_id}" + (f"@{attempt.cluster}" if attempt.cluster else "")
+    return f"{job} on {attempt.node}" if attempt.node else job

@@ -1,0 +1,1 @@
+"""An attempt's files, where the gateway and the batch script meet."""

@@ -1,0 +1,181 @@
+"""An attempt's folder, where the gateway and the batch script meet. Every call blocks, and on NFS can hang."""
+
+import contextlib
+import errno
+import os
+import shutil
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+from blahp_py.errors import GatewayError
+from blahp_py.gateway.files.exit_record import ExitRecord, parse_exit_record, state_in_log
+from blahp_py.ledger.records import Attempt
+from blahp_py.text import excerpt
+from blahp_py.translate.placement import Placement, Tag, job_folder
+
+MAX_RECORD_SIZE = 1 << 20
+
+
+class Phase(IntEnum):
+    WAITING = 0
+    STARTED = 1
+    ENDED = 2
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    exists: bool = False
+    claimed_by: str = ""
+    """The id of the Slurm job that ran the payload."""
+    record: ExitRecord = field(default_factory=ExitRecord)
+    is_complete: bool = False
+    """The script got to its last line, with room on the disk."""
+    state_in_log: str = ""
+    """The state that slurmstepd's parting message stands for, if it left one."""
+
+
+@dataclass(frozen=True, slots=True)
+class Trace:
+    """What the job's folder says of one of its attempts."""
+
+    tag: Tag
+    queue: str
+    is_spent: bool
+
+
+def placement_of(attempt: Attempt) -> Placement:
+    tag = Tag.parse(attempt.tag)
+    assert tag, "a foreign job has no folder"
+    return Placement(tag, attempt.workdir)
+
+
+def create(placement: Placement, queue: str = "") -> None:
+    _make_folder(placement)
+    if queue:
+        os.symlink(queue, placement.queue_link)
+
+
+def _make_folder(placement: Placement) -> None:
+    for is_last_try in False, False, True:
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(os.path.dirname(placement.folder), 0o700)
+        try:
+            os.mkdir(placement.folder, 0o700)
+            return
+        except FileNotFoundError:
+            # The removal of the job's last attempt can take the parent away in between.
+            if is_last_try:
+                raise
+
+
+def unwritable(workdir: str, error: OSError) -> GatewayError:
+    return GatewayError(
+        f"The job's folder cannot be written in {excerpt(workdir, 300)}: {error.strerror}. "
+        "Check that the job's Iwd exists and has room, then release the job."
+    )
+
+
+def traces_in(workdir: str, condor_id: str, key: str) -> list[Trace]:
+    """Of the attempts of one job that still have a folder."""
+    names = _names_in(job_folder(workdir, key)) or []
+    placements = [Placement(tag, workdir) for name in names if (tag := Tag.parse(str(Tag(condor_id, key, name))))]
+    return [Trace(each.tag, _link(each.queue_link), os.path.lexists(each.spent_mark)) for each in placements]
+
+
+def mark_spent(placement: Placement) -> None:
+    """A link takes no block, so even a full disk has room for it."""
+    with contextlib.suppress(OSError):
+        os.symlink("spent", placement.spent_mark)
+
+
+def phase(placement: Placement) -> Phase:
+    """A folder that is gone has most likely been closed by another GAHP."""
+    names = _names_in(placement.folder)
+    return Phase.ENDED if names is None or "ended" in names else Phase.STARTED if names else Phase.WAITING
+
+
+def read_evidence(placement: Placement) -> Evidence:
+    names = _names_in(placement.folder)
+    if names is None:
+        return Evidence()
+    record = parse_exit_record(_tail(os.path.join(placement.folder, "record")) if "record" in names else "")
+    has_end_mark = "ended" in names and _tail(os.path.join(placement.folder, "ended")) != ""
+    is_complete = has_end_mark and record.ended is not None
+    return Evidence(True, claimant(placement), record, is_complete, state_in_log(_tail(placement.folder + ".log")))
+
+
+def claimant(placement: Placement) -> str:
+    slurm_id = _link(os.path.join(placement.folder, "claim"))
+    return slurm_id if slurm_id.isascii() and slurm_id.isdigit() else ""
+
+
+def withdraw(placement: Placement) -> bool:
+    """Whether the payload has not run and now never can.
+
+    The script's claim is a link in the folder, so either that or this rmdir fails. NFS decides both on the server.
+    """
+    try:
+        os.rmdir(placement.folder)
+    except OSError as error:
+        if error.errno in (errno.ENOTEMPTY, errno.EEXIST):
+            return False
+        if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG):
+            raise
+    return True
+
+
+def remove(placement: Placement) -> None:
+    for tree in placement.folder, placement.sandbox:
+        _remove_tree(tree)
+    for file in (
+        placement.plan,
+        placement.queue_link,
+        placement.spent_mark,
+        *_stray_logs(os.path.dirname(placement.folder)),
+    ):
+        with contextlib.suppress(OSError):
+            os.unlink(file)
+    with contextlib.suppress(OSError):
+        os.rmdir(os.path.dirname(placement.folder))
+
+
+def _stray_logs(parent: str) -> list[str]:
+    """A stray job can leave one after its own attempt was removed."""
+    names = _names_in(parent) or []
+    return [os.path.join(parent, name) for name in names if name.endswith(".log") and name[:-4] not in names]
+
+
+def _remove_tree(path: str) -> None:
+    shutil.rmtree(path, ignore_errors=True)
+    if os.path.isdir(path):
+        # A payload that was killed can leave folders that it made read-only.
+        for parent, folders, _ in os.walk(path):
+            for folder in (os.path.join(parent, name) for name in folders):
+                with contextlib.suppress(OSError):
+                    if not os.path.islink(folder):
+                        os.chmod(folder, 0o700)
+        shutil.rmtree(path, ignore_errors=True)
+
+
+def _names_in(folder: str) -> list[str] | None:
+    # Opening the folder makes an NFS client ask the server. Looking one name up can be answered from its cache.
+    try:
+        return os.listdir(folder)
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return None
+
+
+def _link(path: str) -> str:
+    try:
+        return os.readlink(path)
+    except OSError:
+        return ""
+
+
+def _tail(path: str) -> str:
+    try:
+        with open(path, "rb") as file:
+            file.seek(max(0, os.fstat(file.fileno()).st_size - MAX_RECORD_SIZE))
+            return os.fsdecode(file.read(MAX_RECORD_SIZE))
+    except (FileNotFoundError, IsADirectoryError, PermissionError):
+        return ""

@@ -1,0 +1,1 @@
+"""Gets a job into Slurm exactly once."""

@@ -1,0 +1,1 @@
+"""Follows live jobs, at a bounded cost to Slurm."""
