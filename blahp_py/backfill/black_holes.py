@@ -4,7 +4,6 @@ A failure shows in seconds and a success takes a minute, so a node is judged by 
 """
 
 import math
-import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -187,4 +186,4 @@ def _stands_out(node: str, streak: int, records: dict[str, _Record], rules: Rule
     rates = [_failure_rate(record, rules) for other, record in records.items() if other != node]
     if min(rates, default=1) == 1:
         return len(records) <= rules.most_unproven
-    return statistics.fmean(rates) ** streak < CHANCE
+    return (sum(rates) / len(rates)) ** streak < CHANCE

@@ -4,9 +4,9 @@ import dataclasses
 import functools
 import operator
 import os
+import secrets
 import sqlite3
 import sys
-import uuid
 import zlib
 from typing import Any
 
@@ -111,7 +111,7 @@ def _version(connection: sqlite3.Connection) -> int:
 def _create(connection: sqlite3.Connection) -> None:
     for statement in _TABLES:
         connection.execute(statement)
-    connection.execute("INSERT INTO ledger VALUES (?)", [uuid.uuid4().hex])
+    connection.execute("INSERT INTO ledger VALUES (?)", [secrets.token_hex(16)])
     connection.execute(f"PRAGMA user_version = {VERSION}")
 
 

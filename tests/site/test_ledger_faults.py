@@ -133,3 +133,13 @@ def test_a_release_runs_the_job_again_though_the_ledger_lost_its_cancel(loss):
         delete()
     with Gahp() as gahp:
         assert gahp.submit(ad) != cancelled
+
+
+def test_an_admins_cancel_stands_when_the_submission_is_repeated():
+    gahp, ad = Gahp(), ads.job_ad("echo ready; sleep 600")
+    job = gahp.submit(ad)
+    site.wait(lambda: ads.output(ad), "the payload to start")
+    gahp.crash()
+    site.run("scancel", slurm.job_id(job))
+    with Gahp() as gahp:
+        assert (gahp.submit(ad), "by an admin" in gahp.final_status(job)["HoldReason"]) == (job, True)

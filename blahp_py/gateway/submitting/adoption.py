@@ -69,13 +69,13 @@ class Adopter:
             return False
         if attempt.outcome:
             never_ran = attempt.slurm_id is None or (attempt.outcome.end is End.ORPHANED and not attempt.started_at)
-            return not never_ran and attempt.outcome.end is not End.CANCELLED
+            return not (never_ran or (attempt.outcome.end is End.CANCELLED and _was_lost(attempt)))
         if attempt.slurm_id is None and not await self._is_found(attempt, job):
             return False
         if attempt.cancel_cause is End.ORPHANED:
             # Taken for an orphan too early. It must not run twice, but if it has not run it can start afresh.
             return not await self._services.files.run(folder.withdraw, folder.placement_of(attempt))
-        return not await self._was_cancelled(attempt, job)
+        return not (_was_lost(attempt) and await self._was_cancelled(attempt, job))
 
     async def _is_found(self, attempt: Attempt, job: Job) -> bool:
         found = await self._recovery.resolve(
@@ -86,9 +86,6 @@ class Adopter:
         return found
 
     async def _was_cancelled(self, attempt: Attempt, job: Job) -> bool:
-        """The ledger may have lost another GAHP's cancel of a job that HTCondor held and has now released."""
-        if attempt.session == self._services.locks.session:
-            return False
         with contextlib.suppress(SlurmError, TimeoutError):
             async with asyncio.timeout(min(SLURM_PATIENCE, job.deadline - time.monotonic())):
                 if listed := await self._listed_unless_completing(attempt):
@@ -105,6 +102,11 @@ class Adopter:
         while (listed := listed_job(attempt, await poller.listing_since(since))) and listed.state == "COMPLETING":
             since = time.monotonic() + 0.001
         return listed
+
+
+def _was_lost(attempt: Attempt) -> bool:
+    """With the ledger's record, HTCondor's cancel may be lost too. Any other cancel is an admin's, and must stand."""
+    return not attempt.session
 
 
 def _has_left_unrun(placement: Placement) -> bool:
