@@ -15,6 +15,8 @@ from blahp_py.ledger.records import Decision
 
 QUICK_SECONDS = 60
 WINDOW_SECONDS = 600
+MAX_RUNS = 5000
+"""Only the latest count, so that memory does not grow with the rate of jobs."""
 TRIAL_FAILURES = 2
 LONGEST_BLOCK = 8 * 3600
 CHANCE = 0.001
@@ -81,7 +83,8 @@ class Detector:
     def observe(self, runs: Mapping[tuple[str, int], Run], now: float) -> None:
         """Takes the runs that Slurm remembers, by job id and start. Those that it forgets are kept for the window."""
         known = {key: run for key, run in self._runs.items() if run.is_certain} | dict(runs)
-        self._runs = {key: run for key, run in known.items() if run.started_at > now - WINDOW_SECONDS}
+        recent = [(key, run) for key, run in known.items() if run.started_at > now - WINDOW_SECONDS]
+        self._runs = dict(sorted(recent, key=lambda item: item[1].started_at)[-MAX_RUNS:])
 
     def longest_streak(self) -> int:
         return max((len(record.streak()) for record in self._records().values()), default=0)
