@@ -23,8 +23,7 @@ from blahp_py.admin.offline.routing import GRID, job_id
 from blahp_py.admin.offline.submitting import custom_attributes, submitted_jobs
 from blahp_py.backfill import orders
 from blahp_py.backfill.blocks import Blocks
-from blahp_py.config.loading import load_config
-from blahp_py.config.places import Places
+from blahp_py.config.loading import checked_config
 from blahp_py.errors import BadRequest
 from blahp_py.shipped import shipped_folder
 from blahp_py.text import excerpt, printable
@@ -49,8 +48,7 @@ def command(
     """Print the batch script that a job becomes. Nothing is submitted."""
     if condor_config and not route:
         raise BadRequest("--condor-config has no effect without --route.")
-    config = load_config(Places.of_this_user())
-    config.check()
+    config = checked_config()
     name = "standard input" if str(file) == "-" else str(file)
     ads, typed = _read(file, name, submit)
     with _router(condor_config) if route else contextlib.nullcontext() as router:
