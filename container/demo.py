@@ -9,6 +9,7 @@ from pathlib import Path
 from tests.support import condor, site, slurm
 
 IDLE_CORES = 16
+FAILURE = 3
 FLAGS = Path("/tmp/demo")
 # A pilot works until the demo says that the work is done. Asked to leave, it saves what it has and exits 0, so that
 # only the gateway can tell a preempted pilot from one that has finished.
@@ -18,15 +19,15 @@ echo "$1 started"
 touch {FLAGS}/$1.started
 until [[ -e {FLAGS}/done ]]; do sleep 1 & wait; done
 echo "$1 finished" >result.txt
-exit $2"""
+[[ ! -e {FLAGS}/$1.fails ]] || exit {FAILURE}"""
 
 
 @dataclass
 class Pilot:
     name: str
     cores: int
-    exit_code: int
     job: condor.Submission
+    exit_code: int = 0
 
 
 @dataclass
@@ -70,9 +71,9 @@ def start_site():
 
 
 def submit_pilot(number, cores):
-    name, exit_code = f"pilot{number}", 3 if number % 3 == 0 else 0
-    commands = [f"arguments = {name} {exit_code}", *([f"+xcount = {cores}"] if cores > 1 else [])]
-    return Pilot(name, cores, exit_code, condor.submit(PILOT, *commands))
+    name = f"pilot{number}"
+    commands = [f"arguments = {name}", *([f"+xcount = {cores}"] if cores > 1 else [])]
+    return Pilot(name, cores, condor.submit(PILOT, *commands))
 
 
 def fill_idle_nodes():
@@ -102,6 +103,17 @@ def preempt():
     say(f"The owner's job runs on {slurm.field(owner, 'NodeList')}")
     show_nodes()
     return owner
+
+
+def let_finish(pilots):
+    """Every third of those that are left fails. Only now is it known which they are."""
+    say("The other pilots finish their work, and the submitter fetches all output")
+    running = slurm.jobs("running", "pilot")
+    left = [pilot for pilot in pilots if slurm.job_id(condor.gahp_id(condor.routed_id(pilot.job))) in running]
+    for pilot in left[2::3]:
+        pilot.exit_code = FAILURE
+        (FLAGS / f"{pilot.name}.fails").touch()
+    (FLAGS / "done").touch()
 
 
 def collect(pilot):
@@ -152,8 +164,7 @@ def main():
     start_site()
     pilots = fill_idle_nodes()
     owner = preempt()
-    say("The other pilots finish their work, and the submitter fetches all output")
-    (FLAGS / "done").touch()
+    let_finish(pilots)
     outcomes = [collect(pilot) for pilot in pilots]
     show_table(outcomes)
 

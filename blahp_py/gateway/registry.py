@@ -59,6 +59,14 @@ class Registry:
             self.ledger.save(attempt)
         return attempt
 
+    async def has_named_job_of(self, attempt: Attempt) -> bool:
+        """Whether a request has named its Slurm job. With the ledger lost, that passes for blahpd's until listed."""
+        with contextlib.suppress(LedgerUnavailable):
+            for stored in await self.ledger.foreign_with_slurm_id(attempt.slurm_id or ""):
+                self.merge(stored)
+        job = attempt.slurm_id, attempt.cluster
+        return any(each.named_at and (each.slurm_id, each.cluster) == job for each in self._by_tag.values())
+
     async def reload(self, attempt: Attempt) -> bool:
         """Takes in what another GAHP has written of the attempt. False if the ledger cannot be read."""
         try:

@@ -130,6 +130,9 @@ class Ledger:
     async def with_tags(self, tags: Sequence[str]) -> list[Attempt]:
         return await self._with_any("tag", tags)
 
+    async def foreign_with_slurm_id(self, slurm_id: str) -> list[Attempt]:
+        return await self._select("tag GLOB 'slurm/*' AND slurm_id = ?", slurm_id)
+
     async def open_after(self, tag: str) -> list[Attempt]:
         """One page of the attempts that are not closed."""
         return await self._select(f"closed_at IS NULL AND tag > ? ORDER BY tag LIMIT {PAGE}", tag)

@@ -90,6 +90,11 @@ class Attempt:
     def is_foreign(self) -> bool:
         return not self.job_key
 
+    @property
+    def was_lost(self) -> bool:
+        """It is known from its folder or its Slurm job, and not from the GAHP that made it."""
+        return not self.session
+
 
 @dataclass(frozen=True, slots=True)
 class Submission:

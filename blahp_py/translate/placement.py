@@ -77,8 +77,13 @@ class Placement:
 
     @property
     def spent_mark(self) -> str:
-        """Says that HTCondor is done with the attempt, where the ledger could not be told."""
+        """Says that HTCondor is done with the attempt, should the ledger not know."""
         return self.folder + ".spent"
+
+    @property
+    def orphan_mark(self) -> str:
+        """Says that the gateway has cancelled the attempt as an orphan, should the ledger not know."""
+        return self.folder + ".orphan"
 
     @property
     def plan(self) -> str:

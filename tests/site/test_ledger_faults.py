@@ -135,11 +135,28 @@ def test_a_release_runs_the_job_again_though_the_ledger_lost_its_cancel(loss):
         assert gahp.submit(ad) != cancelled
 
 
-def test_an_admins_cancel_stands_when_the_submission_is_repeated():
+def test_a_release_runs_the_job_again_though_its_cancel_found_neither_ledger_nor_slurm():
+    gahp, ad = Gahp(), ads.job_ad(Queue="parked")
+    cancelled = gahp.submit(ad)
+    gahp.crash()
+    delete()
+    site.stop("slurmctld")
+    with Gahp() as gahp:
+        gahp.cancel(cancelled)
+        site.start("slurmctld")
+        assert slurm.job_id(gahp.submit(ad)) != slurm.job_id(cancelled)
+
+
+@pytest.mark.parametrize("ledger", ["kept", "deleted"])
+def test_an_admins_cancel_stands_when_the_submission_is_repeated(ledger):
     gahp, ad = Gahp(), ads.job_ad("echo ready; sleep 600")
     job = gahp.submit(ad)
     site.wait(lambda: ads.output(ad), "the payload to start")
     gahp.crash()
     site.run("scancel", slurm.job_id(job))
+    if ledger == "deleted":
+        delete()
     with Gahp() as gahp:
-        assert (gahp.submit(ad), "by an admin" in gahp.final_status(job)["HoldReason"]) == (job, True)
+        adopted = gahp.submit(ad)
+        assert slurm.job_id(adopted) == slurm.job_id(job)
+        assert "by an admin" in gahp.final_status(adopted)["HoldReason"]

@@ -1,5 +1,6 @@
 """Cancels jobs, many in one request. A cancel that Slurm cannot take now is kept, and sent again until the job ends."""
 
+import asyncio
 import contextlib
 import logging
 import time
@@ -34,11 +35,11 @@ class Canceller:
             attempt.cancel_at, attempt.cancel_cause = time.time(), cause
             self._services.registry.ledger.save(attempt, "cancel", cause)
         self._unconfirmed.add(attempt)
-        is_on_record = await self._services.registry.ledger.flush()
+        marks = self._mark(attempt, cause)
+        await self._services.registry.ledger.flush()
         await wait_up_to(PATIENCE, spawn(self._send(attempt)))
-        if not is_on_record and cause is End.REMOVED and not attempt.is_foreign:
-            # Else the next GAHP would take the job's release for a repeat of this submission.
-            await wait_up_to(MARK_PATIENCE, self._services.files.run(folder.mark_spent, folder.placement_of(attempt)))
+        # Sending can show that a job which passed for blahpd's is ours.
+        await wait_up_to(MARK_PATIENCE, *(marks or self._mark(attempt, cause)))
 
     async def cancel_stray(self, cluster: str, slurm_id: str) -> None:
         log.warning("cancelling Slurm job %s, which no attempt accounts for", slurm_id)
@@ -60,6 +61,14 @@ class Canceller:
             since = backed_off(max(attempt.changed_at, attempt.known_since))
             wanted[attempt.cluster] = max(since, wanted.get(attempt.cluster, since))
         return wanted
+
+    def _mark(self, attempt: Attempt, cause: End) -> list["asyncio.Future[None]"]:
+        """With the ledger lost, only this tells our cancel, which a release may follow, from an admin's."""
+        if attempt.is_foreign:
+            return []
+        placement = folder.placement_of(attempt)
+        path = placement.spent_mark if cause is End.REMOVED else placement.orphan_mark
+        return [self._services.files.run(folder.leave_mark, path)]
 
     async def _send(self, attempt: Attempt) -> None:
         try:
@@ -84,4 +93,6 @@ class Canceller:
         if poller.listing.began < since and poller.error:
             raise SlurmError(str(poller.error))
         job = listed_job(attempt, await poller.listing_since(since))
+        if job:
+            self._services.registry.recognise(attempt, job)
         return job is not None and not job.has_ended

@@ -190,7 +190,7 @@ class Settler:
                 await self._files.run(folder.remove, folder.placement_of(attempt))
             self._registry.close(attempt)
         elif attempt.named_at and not attempt.is_foreign:
-            await self._files.run(folder.mark_spent, folder.placement_of(attempt))
+            await self._files.run(folder.leave_mark, folder.placement_of(attempt).spent_mark)
 
 
 def _read_evidence(attempt: Attempt, listed: SlurmJob | None) -> Evidence:

@@ -14,6 +14,7 @@ from blahp_py.text import excerpt
 from blahp_py.translate.placement import Placement, Tag, job_folder
 
 MAX_RECORD_SIZE = 1 << 20
+_LATE_FILES = (".log", ".spent", ".orphan")
 
 
 class Phase(IntEnum):
@@ -41,6 +42,7 @@ class Trace:
     tag: Tag
     queue: str
     is_spent: bool
+    is_orphaned: bool
 
 
 def placement_of(attempt: Attempt) -> Placement:
@@ -79,13 +81,16 @@ def traces_in(workdir: str, condor_id: str, key: str) -> list[Trace]:
     """Of the attempts of one job that still have a folder."""
     names = _names_in(job_folder(workdir, key)) or []
     placements = [Placement(tag, workdir) for name in names if (tag := Tag.parse(str(Tag(condor_id, key, name))))]
-    return [Trace(each.tag, _link(each.queue_link), os.path.lexists(each.spent_mark)) for each in placements]
+    return [
+        Trace(each.tag, _link(each.queue_link), os.path.lexists(each.spent_mark), os.path.lexists(each.orphan_mark))
+        for each in placements
+    ]
 
 
-def mark_spent(placement: Placement) -> None:
+def leave_mark(path: str) -> None:
     """A link takes no block, so even a full disk has room for it."""
     with contextlib.suppress(OSError):
-        os.symlink("spent", placement.spent_mark)
+        os.symlink("mark", path)
 
 
 def phase(placement: Placement) -> Phase:
@@ -127,22 +132,18 @@ def withdraw(placement: Placement) -> bool:
 def remove(placement: Placement) -> None:
     for tree in placement.folder, placement.sandbox:
         _remove_tree(tree)
-    for file in (
-        placement.plan,
-        placement.queue_link,
-        placement.spent_mark,
-        *_stray_logs(os.path.dirname(placement.folder)),
-    ):
+    for file in placement.plan, placement.queue_link, *_stray_files(os.path.dirname(placement.folder)):
         with contextlib.suppress(OSError):
             os.unlink(file)
     with contextlib.suppress(OSError):
         os.rmdir(os.path.dirname(placement.folder))
 
 
-def _stray_logs(parent: str) -> list[str]:
-    """A stray job can leave one after its own attempt was removed."""
+def _stray_files(parent: str) -> list[str]:
+    """The logs and marks of all attempts that are gone. A stray job or a late cancel can still leave one."""
     names = _names_in(parent) or []
-    return [os.path.join(parent, name) for name in names if name.endswith(".log") and name[:-4] not in names]
+    strays = (name for name in names if name.endswith(_LATE_FILES) and name.partition(".")[0] not in names)
+    return [os.path.join(parent, name) for name in strays]
 
 
 def _remove_tree(path: str) -> None:

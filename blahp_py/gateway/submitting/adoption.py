@@ -1,26 +1,18 @@
 """Tells a submission that only repeats an earlier one, as after a crash, from a release or a rerun."""
 
-import asyncio
-import contextlib
-import os
 import time
 
-from blahp_py.gateway.ending.history import History
 from blahp_py.gateway.ending.settlement import Settler
 from blahp_py.gateway.files import folder
 from blahp_py.gateway.files.folder import Trace
 from blahp_py.gateway.services import Services
 from blahp_py.gateway.submitting.job import Job
 from blahp_py.gateway.submitting.recovery import Recovery
-from blahp_py.gateway.watching.matching import listed_job
 from blahp_py.ledger.records import Attempt, End, Submission
-from blahp_py.slurm.interface import SlurmError, SlurmJob
-from blahp_py.translate.placement import Placement, Tag
+from blahp_py.translate.placement import Tag
 from blahp_py.translate.steering import Steering
 from blahp_py.translate.translator import Translation
 from blahp_py.workers import spawn
-
-SLURM_PATIENCE = 60
 
 
 class Adopter:
@@ -31,7 +23,6 @@ class Adopter:
         self._registry = services.registry
         self._recovery = recovery
         self._settler = settler
-        self._history = History(services.slurm)
 
     async def earlier_attempts(self, job: Job) -> dict[Attempt, str]:
         """From the ledger, and from their folders in case the ledger has lost them. Each with its pool's target."""
@@ -41,6 +32,8 @@ class Adopter:
             attempt = self._registry.with_tag(str(trace.tag)) or await self._recover(job, trace)
             if trace.is_spent:
                 attempt.named_at = attempt.named_at or time.time()
+            if trace.is_orphaned and attempt.cancel_at is None:
+                attempt.cancel_at, attempt.cancel_cause = time.time(), End.ORPHANED
             attempts[attempt] = trace.queue
         return attempts
 
@@ -69,13 +62,15 @@ class Adopter:
             return False
         if attempt.outcome:
             never_ran = attempt.slurm_id is None or (attempt.outcome.end is End.ORPHANED and not attempt.started_at)
-            return not (never_ran or (attempt.outcome.end is End.CANCELLED and _was_lost(attempt)))
+            return not never_ran
         if attempt.slurm_id is None and not await self._is_found(attempt, job):
+            return False
+        if attempt.was_lost and await self._registry.has_named_job_of(attempt):
             return False
         if attempt.cancel_cause is End.ORPHANED:
             # Taken for an orphan too early. It must not run twice, but if it has not run it can start afresh.
             return not await self._services.files.run(folder.withdraw, folder.placement_of(attempt))
-        return not (_was_lost(attempt) and await self._was_cancelled(attempt, job))
+        return True
 
     async def _is_found(self, attempt: Attempt, job: Job) -> bool:
         found = await self._recovery.resolve(
@@ -84,33 +79,6 @@ class Adopter:
         if not found:
             spawn(self._settler.settle(attempt))
         return found
-
-    async def _was_cancelled(self, attempt: Attempt, job: Job) -> bool:
-        with contextlib.suppress(SlurmError, TimeoutError):
-            async with asyncio.timeout(min(SLURM_PATIENCE, job.deadline - time.monotonic())):
-                if listed := await self._listed_unless_completing(attempt):
-                    return listed.state == "CANCELLED"
-                if await self._services.files.run(_has_left_unrun, folder.placement_of(attempt)):
-                    return True
-                accounted = await self._history.ended_job(attempt)
-                return accounted is not None and accounted.state == "CANCELLED"
-        return False
-
-    async def _listed_unless_completing(self, attempt: Attempt) -> SlurmJob | None:
-        """COMPLETING hides how the job ended."""
-        poller, since = self._services.pollers[attempt.cluster], attempt.known_since
-        while (listed := listed_job(attempt, await poller.listing_since(since))) and listed.state == "COMPLETING":
-            since = time.monotonic() + 0.001
-        return listed
-
-
-def _was_lost(attempt: Attempt) -> bool:
-    """With the ledger's record, HTCondor's cancel may be lost too. Any other cancel is an admin's, and must stand."""
-    return not attempt.session
-
-
-def _has_left_unrun(placement: Placement) -> bool:
-    return os.path.isdir(placement.folder) and folder.withdraw(placement)
 
 
 def _traces_of(job: Job) -> list[Trace]:
