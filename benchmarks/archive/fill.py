@@ -22,7 +22,7 @@ _ATTEMPT = {
     "wall_seconds": "3600",
 }  # fmt: skip
 _CONDOR_JOB = {
-    "id": "2 * n + copy", "gateway": "'large'", "job_id": "(2 * n + copy) || '.0'", "place": "'history'",
+    "id": "2 * n + copy", "gateway": "'large'", "condor_id": "(2 * n + copy) || '.0'", "place": "'history'",
     "username": "who", "vo": "vo", "status": "'completed'", "universe": "5 + 4 * copy", "queued_at": "t - 2 + copy",
     "routed_from": "CASE copy WHEN 1 THEN ce ELSE '' END", "routed_to": "CASE copy WHEN 0 THEN grid ELSE '' END",
     "gahp_id": "CASE copy WHEN 1 THEN gahp ELSE '' END", "slurm_id": "CASE copy WHEN 1 THEN '' || n ELSE '' END",
@@ -82,8 +82,8 @@ def _outside_a_transaction(archive, **statements):
 def multiply_queue(archive, pilots):
     """From the rows of one pilot, which are the jobs 1.0 and 2.0."""
     job = {name: name for name in bulk.columns_of(schema.condor_jobs)}
-    job["job_id"] = "(2 * n + CASE job_id WHEN '1.0' THEN 1 ELSE 2 END) || '.0'"
-    job["routed_from"] = "CASE job_id WHEN '2.0' THEN (2 * n + 1) || '.0' ELSE '' END"
+    job["condor_id"] = "(2 * n + CASE condor_id WHEN '1.0' THEN 1 ELSE 2 END) || '.0'"
+    job["routed_from"] = "CASE condor_id WHEN '2.0' THEN (2 * n + 1) || '.0' ELSE '' END"
     entry = {name: name for name in bulk.columns_of(schema.queue_entries)} | {"cluster_id": "2 * n + cluster_id"}
     with archive.writing() as connection:
         if connection.scalar(sa.select(sa.func.count()).select_from(schema.condor_jobs)) == 2:

@@ -98,7 +98,7 @@ class Queue:
         time.sleep(TICK_SECONDS)
         j = schema.condor_jobs.c
         with archive.reading() as connection:
-            rows = connection.execute(sa.select(j.job_id, j.status_at).where(j.job_id.in_([*self._unseen]))).all()
+            rows = connection.execute(sa.select(j.condor_id, j.status_at).where(j.condor_id.in_([*self._unseen]))).all()
         return [time.monotonic() - self._unseen.pop(job)[1] for job, value in rows if value == self._unseen[job][0]]
 
 

@@ -42,7 +42,7 @@ _ATTEMPT_TABLE: dict[str, Callable[[Row], object]] = {
     "exit": _field("exit_code"),
 }
 _SCHEDD_TABLE: dict[str, Callable[[Row], object]] = {
-    "job": _field("job_id"),
+    "job": _field("condor_id"),
     "routed from": _field("routed_from"),
     "routed to": _field("routed_to"),
     "Slurm job": _field("slurm_id"),

@@ -21,7 +21,7 @@ from blahp_py.text import printable
 # The outcome `exited` is told apart by its code.
 _OUTCOMES = ["succeeded", "failed", *(str(end) for end in End if end is not End.EXITED)]
 _FIGURES = ["core_hours_gained", "core_hours_lost", "average_queue_seconds", "attempts"]
-_HEADINGS = {"day": "day (UTC)", "vo": "VO"}
+_HEADINGS = {"day": "day (UTC)", "vo": "VO", "username": "user"}
 
 
 def command(
@@ -37,12 +37,12 @@ def command(
     url: ArchiveOption = None,
 ) -> None:
     """Sum up core-hours gained and lost, outcomes and queue time."""
-    form, names = Format.chosen(as_json, as_csv), choices_in(by, "--by", typing.get_args(Grouping)) or ["day"]
+    form, names = Format.chosen(as_json, as_csv), _groupings(by)
     first, last = parse_day(since), None if until is None else parse_day(until)
     if last and last < first:
         raise BadRequest(f"--until {last} lies before --since {first}.")
     with current_archive(url) as archive:
-        found = report(archive, typing.cast(list[Grouping], names), first, last, printable(gateway))
+        found = report(archive, names, first, last, printable(gateway))
         if form is Format.TABLE and len(found) > 1:
             (total,) = report(archive, [], first, last, printable(gateway))
             total.group = ("total", *" " * (len(names) - 1))
@@ -51,13 +51,19 @@ def command(
     print_rows(form, [*names, *_FIGURES, *_OUTCOMES], rows, _table(names, rows))
 
 
-def _row(names: list[str], row: ReportRow) -> Row:
+def _groupings(given: list[str] | None) -> list[Grouping]:
+    """The option says `user`, like `jobs --user`, and the field is `username`, like everywhere."""
+    choices = {**{name: name for name in typing.get_args(Grouping)}, "user": "username"}
+    return list(dict.fromkeys(choices[word] for word in choices_in(given, "--by", choices) or ["day"]))
+
+
+def _row(names: list[Grouping], row: ReportRow) -> Row:
     outcomes = {**row.outcomes, "succeeded": row.succeeded, "failed": row.outcomes[End.EXITED] - row.succeeded}
     figures = {name: value and round(value, 4) for name in _FIGURES for value in [getattr(row, name)]}
     return {**dict(zip(names, row.group, strict=True)), **figures, **{n: outcomes.get(n, 0) for n in _OUTCOMES}}
 
 
-def _table(names: list[str], rows: list[Row]) -> dict[str, Callable[[Row], object]]:
+def _table(names: list[Grouping], rows: list[Row]) -> dict[str, Callable[[Row], object]]:
     """With a column for each outcome that occurs."""
     return {
         **{_HEADINGS.get(name, name): operator.itemgetter(name) for name in names},

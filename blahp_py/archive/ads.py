@@ -59,7 +59,7 @@ def condor_job(gateway: str, place: str, lines: bytes) -> CondorJob | None:
     gahp_id = GAHP_ID.search(_string(found, b"GridJobId", b"LastGridJobId"))
     return CondorJob(
         gateway=gateway,
-        job_id=f"{cluster}.{proc}",
+        condor_id=f"{cluster}.{proc}",
         place=place,
         username=_string(found, b"OsUser", b"Owner"),
         vo=_string(found, b"remote_VirtualOrganisation", b"x509UserProxyVOName"),

@@ -42,7 +42,7 @@ def list_attempts_with_ads(archive: Archive, wanted: JobFilter) -> Iterator[tupl
         return own.where(*conditions).order_by(j.queued_at.desc()).limit(1).scalar_subquery()
 
     by_gahp_id = ad_where(j.slurm_id == a.slurm_id, j.gahp_id == a.gahp_id)
-    ad = sa.case((a.condor_id != "", ad_where(j.job_id == a.condor_id)), (a.slurm_id != "", by_gahp_id))
+    ad = sa.case((a.condor_id != "", ad_where(j.condor_id == a.condor_id)), (a.slurm_id != "", by_gahp_id))
     return ((Attempt._make(row[:-1]), row[-1]) for row in _stream(archive, _attempts(wanted).add_columns(ad)))
 
 

@@ -50,7 +50,7 @@ class CondorJob(NamedTuple):
     """One job of a schedd's. The fields are the columns of `condor_jobs`."""
 
     gateway: str
-    job_id: str
+    condor_id: str
     place: str
     """ "queue", "history", or "gone" if it left the queue and the history does not have it."""
     username: str

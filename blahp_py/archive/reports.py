@@ -15,7 +15,7 @@ from blahp_py.archive.database import Archive
 from blahp_py.archive.schema import MINUTE
 from blahp_py.ledger.records import End, State
 
-Grouping = Literal["day", "vo", "cluster", "user", "gateway"]
+Grouping = Literal["day", "vo", "cluster", "username", "gateway"]
 _EPOCH = date(1970, 1, 1)
 
 
@@ -29,8 +29,8 @@ class ReportRow:
     core_hours_gained: float = 0
     core_hours_lost: float = 0
     """To preemption. All others count as gained."""
-    waits: float = 0
-    wait_seconds: float = 0
+    queue_count: int = 0
+    queue_seconds: float = 0
 
     @property
     def attempts(self) -> int:
@@ -38,7 +38,7 @@ class ReportRow:
 
     @property
     def average_queue_seconds(self) -> float | None:
-        return self.wait_seconds / self.waits if self.waits else None
+        return self.queue_seconds / self.queue_count if self.queue_count else None
 
 
 class LiveCount(NamedTuple):
@@ -56,8 +56,8 @@ class Total(NamedTuple):
     vo: str
     cluster: str
     outcome: str
-    attempts: float
-    succeeded: float
+    attempts: int
+    succeeded: int
     core_seconds: float
 
 
@@ -93,20 +93,21 @@ def report(
 ) -> list[ReportRow]:
     """Of the attempts that ended on these days, in UTC, both included. With no grouping, one row for all."""
     d = schema.daily_totals.c
-    groups = [d["username" if name == "user" else name] for name in by]
-    sums = map(sa.func.sum, (d.attempts, d.succeeded, d.core_seconds, d.waits, d.wait_seconds))
+    groups = [d[name] for name in by]
+    sums = map(sa.func.sum, (d.attempts, d.succeeded, d.core_seconds, d.queue_count, d.queue_seconds))
     days = d.day.between((since - _EPOCH).days, ((until or date.max) - _EPOCH).days)
     query = sa.select(*groups, d.outcome, *sums).where(days).group_by(*groups, d.outcome).order_by(*groups)
     rows: dict[tuple[str, ...], ReportRow] = {}
-    for *values, outcome, attempts, succeeded, core_seconds, waits, wait_seconds in _rows(archive, query, d, gateway):
+    found = _rows(archive, query, d, gateway)
+    for *values, outcome, attempts, succeeded, core_seconds, queue_count, queue_seconds in found:
         group = tuple(value if isinstance(value, str) else str(_EPOCH + timedelta(value)) for value in values)
         row = rows.setdefault(group, ReportRow(group))
         row.outcomes[outcome] = int(attempts)
         row.succeeded += int(succeeded)
         row.core_hours_lost += core_seconds / 3600 if outcome == End.PREEMPTED else 0
         row.core_hours_gained += 0 if outcome == End.PREEMPTED else core_seconds / 3600
-        row.waits += waits
-        row.wait_seconds += wait_seconds
+        row.queue_count += int(queue_count)
+        row.queue_seconds += queue_seconds
     return list(rows.values())
 
 

@@ -63,18 +63,18 @@ condor_jobs = sa.Table(
     "condor_jobs",
     metadata,
     sa.Column("id", _ROW_ID, primary_key=True),
-    *_columns(sa.Text, "gateway job_id place username vo status routed_from routed_to gahp_id slurm_id reason"),
+    *_columns(sa.Text, "gateway condor_id place username vo status routed_from routed_to gahp_id slurm_id reason"),
     *_columns(sa.BigInteger, "universe exit_code", nullable=True),
     sa.Column("queued_at", sa.Double, nullable=False),
     *_columns(sa.Double, "status_at completed_at", nullable=True),
     sa.Column("ad", sa.LargeBinary, nullable=False),
     # A schedd whose spool is wiped counts from 1 again.
-    sa.Index("condor_jobs_by_id", "job_id", "gateway", "queued_at", unique=True),
+    sa.Index("condor_jobs_by_id", "condor_id", "gateway", "queued_at", unique=True),
     sa.Index("condor_jobs_by_source", "routed_from"),
     sa.Index("condor_jobs_by_slurm_id", "slurm_id"),
     sa.Index("condor_jobs_by_arrival", "queued_at"),
     sa.Index("condor_jobs_by_completion", "completed_at"),
-    _partial_index("queued_condor_jobs", "gateway", "job_id", where="place = 'queue'"),
+    _partial_index("queued_condor_jobs", "gateway", "condor_id", where="place = 'queue'"),
 )
 
 queue_entries = sa.Table(
@@ -91,7 +91,10 @@ daily_totals = sa.Table(
     metadata,
     sa.Column("day", sa.Integer, primary_key=True),
     *_columns(sa.Text, "gateway username vo cluster outcome", primary_key=True),
-    *_columns(sa.Double, "attempts succeeded core_seconds waits wait_seconds"),
+    *_columns(sa.BigInteger, "attempts succeeded"),
+    sa.Column("core_seconds", sa.Double, nullable=False),
+    sa.Column("queue_count", sa.BigInteger, nullable=False),
+    sa.Column("queue_seconds", sa.Double, nullable=False),
     sqlite_with_rowid=False,
 )
 
@@ -99,7 +102,8 @@ totals = sa.Table(
     "totals",
     metadata,
     *_columns(sa.Text, "gateway vo cluster outcome", primary_key=True),
-    *_columns(sa.Double, "attempts succeeded core_seconds"),
+    *_columns(sa.BigInteger, "attempts succeeded"),
+    sa.Column("core_seconds", sa.Double, nullable=False),
 )
 
 activity = sa.Table(
@@ -115,6 +119,7 @@ slurm_calls = sa.Table(
     "slurm_calls",
     metadata,
     *_columns(sa.Text, "gateway username operation", primary_key=True),
+    # A ledger can claim any count, and a sum of integers could overflow.
     *_columns(sa.Double, "calls errors seconds last_success_at"),
 )
 

@@ -34,7 +34,7 @@ Ids = dict[str, list[str]]
 
 class Moment(NamedTuple):
     at: float
-    subject: str
+    about: str
     """Such as "CE job 12.0" or "attempt 2"."""
     kind: str
     detail: str
@@ -97,7 +97,7 @@ def _is_part_of(job: Job, seed: Attempt | CondorJob) -> bool:
     if (seed.gateway, seed.username) != (job.gateway, job.username):
         return False
     if isinstance(seed, CondorJob):
-        return any((ad.job_id, ad.queued_at) == (seed.job_id, seed.queued_at) for ad in job.condor_jobs)
+        return any((ad.condor_id, ad.queued_at) == (seed.condor_id, seed.queued_at) for ad in job.condor_jobs)
     return any(attempt.tag == seed.tag for attempt in job.attempts)
 
 
@@ -106,7 +106,7 @@ def _seeds(select: Select, text: str, where: dict[str, str]) -> Sequence[Attempt
     if len(text) < 1000:
         if match := _CONDOR_ID.fullmatch(text):
             attempts = _attempts(select, {"condor_id": [match[1]], "ce_job_id": [match[1]]}, where)
-            return [*attempts.values(), *_ads(select, {"job_id": [match[1]]}, where)]
+            return [*attempts.values(), *_ads(select, {"condor_id": [match[1]]}, where)]
         if match := _SLURM_ID.fullmatch(text):
             return _slurm_seeds(select, where, *match.groups(""))
         if _TAG.fullmatch(text):
@@ -139,9 +139,11 @@ class _Family:
         ads = heads + [copy for copy in copies if start <= copy.queued_at < end]
         tries = _attempts(self._select, self._ids_of_attempts(head_id, ads), self._own)
         tries = {key: row for key, row in tries.items() if start <= row.created_at < end}
-        grid_ids = _distinct([ad.job_id for ad in ads if ad.universe == 9] + [row.condor_id for row in tries.values()])
+        grid_ids = _distinct(
+            [ad.condor_id for ad in ads if ad.universe == 9] + [row.condor_id for row in tries.values()]
+        )
         ce_job_id = "" if head_id in grid_ids else head_id
-        timeline = [moment for ad in ads for moment in _moments_of(ad, ad.job_id == ce_job_id)]
+        timeline = [moment for ad in ads for moment in _moments_of(ad, ad.condor_id == ce_job_id)]
         timeline = sorted([*timeline, *_events(self._select, list(tries))], key=lambda moment: moment.at)
         return Job(self._seed.gateway, self._seed.username, ce_job_id, grid_ids, ads, list(tries.values()), timeline)
 
@@ -149,25 +151,27 @@ class _Family:
         """Of the job that was submitted to the schedd."""
         seed = self._seed
         if isinstance(seed, CondorJob):
-            return seed.routed_from or seed.job_id
+            return seed.routed_from or seed.condor_id
         if seed.ce_job_id or not (seed.condor_id or seed.slurm_id):
             return seed.ce_job_id
         if seed.condor_id:
             grid_jobs = self._lifetime(seed.condor_id)[0]
         else:
             grid_jobs = _ads(self._select, {"slurm_id": [seed.slurm_id]}, {**self._own, "gahp_id": seed.gahp_id})
-        return (grid_jobs[-1].routed_from or grid_jobs[-1].job_id) if grid_jobs else seed.condor_id
+        return (grid_jobs[-1].routed_from or grid_jobs[-1].condor_id) if grid_jobs else seed.condor_id
 
-    def _lifetime(self, job_id: str) -> tuple[list[CondorJob], float, float]:
+    def _lifetime(self, condor_id: str) -> tuple[list[CondorJob], float, float]:
         """The job that had this id when the seed was born, if it is known, and from when until when it had it."""
-        holders = _ads(self._select, {"job_id": [job_id]}, self._own)
+        holders = _ads(self._select, {"condor_id": [condor_id]}, self._own)
         earlier = [ad for ad in holders if ad.queued_at <= _born(self._seed)]
         end = min((ad.queued_at for ad in holders[len(earlier) :]), default=math.inf)
         return earlier[-1:], earlier[-1].queued_at if earlier else -math.inf, end
 
     def _ids_of_attempts(self, head_id: str, ads: list[CondorJob]) -> Ids:
         ids = {"tag": [ad.gahp_id for ad in ads if ad.gahp_id] + [getattr(self._seed, "tag", "")]}
-        return ids | ({"ce_job_id": [head_id], "condor_id": [head_id, *(ad.job_id for ad in ads)]} if head_id else {})
+        return ids | (
+            {"ce_job_id": [head_id], "condor_id": [head_id, *(ad.condor_id for ad in ads)]} if head_id else {}
+        )
 
 
 def _attempts(select: Select, ids: Ids, where: dict[str, str]) -> dict[int, Attempt]:
@@ -201,11 +205,11 @@ def _marks(values: Sequence[object]) -> str:
 
 
 def _moments_of(ad: CondorJob, is_ce_job: bool) -> list[Moment]:
-    subject = f"{'CE' if is_ce_job else 'grid'} job {ad.job_id}"
-    moments = [Moment(ad.queued_at, subject, "queued", f"routed from {ad.routed_from}" if ad.routed_from else "")]
+    about = f"{'CE' if is_ce_job else 'grid'} job {ad.condor_id}"
+    moments = [Moment(ad.queued_at, about, "queued", f"routed from {ad.routed_from}" if ad.routed_from else "")]
     if ad.status != "idle" and (at := ad.completed_at or ad.status_at):
         # The schedd counts whole seconds, and learns of a change after the gateway does.
-        moments.append(Moment(at + 0.999, subject, ad.status, ad.reason))
+        moments.append(Moment(at + 0.999, about, ad.status, ad.reason))
     return moments
 
 

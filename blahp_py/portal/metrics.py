@@ -125,7 +125,7 @@ class Metrics(Collector):
             for host, user, oldest in _oldest_live_attempts(self._archive, gateway)
         )
         what = "Time since Slurm last listed the jobs of a user who has some."
-        yield _gauge("slurm_poll_age_seconds", what, ["gateway", "user"], ages)
+        yield _gauge("slurm_poll_age_seconds", what, ["gateway", "username"], ages)
         latest = _highest(((row.gateway,), row.last_success_at) for row in polls if row.last_success_at)
         yield _gauge("slurm_last_poll_timestamp_seconds", "When Slurm last listed any jobs.", ["gateway"], latest)
 
@@ -169,12 +169,12 @@ def _of_requests(calls: list[reports.SlurmCalls]) -> Iterator[Metric]:
     names = ["gateway", "operation"]
     rows = [((row.gateway, OPERATIONS.get(row.operation, OTHER)), row) for row in calls]
     seconds = _sums((labels, row.seconds) for labels, row in rows)
-    latency = SummaryMetricFamily("blahp_py_slurm_request_seconds", "Requests to Slurm and their time.", labels=names)
+    latency = SummaryMetricFamily("blahp_py_slurm_call_seconds", "Requests to Slurm and their time.", labels=names)
     for labels, count in _sums((labels, row.calls) for labels, row in rows).items():
         latency.add_metric(labels, int(count), seconds[labels])
     yield latency
     errors = _sums((labels, row.errors) for labels, row in rows)
-    yield _counter("slurm_errors", "Requests to Slurm that failed or were refused.", names, errors)
+    yield _counter("slurm_call_errors", "Requests to Slurm that failed or were refused.", names, errors)
 
 
 def _archive_age(ages: Mapping[Labels, float]) -> Metric:

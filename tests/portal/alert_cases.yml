@@ -30,7 +30,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'blahp_py_archive_age_seconds{gateway="ce1"}', values: 0+60x20}
-      - {series: 'blahp_py_slurm_poll_age_seconds{gateway="ce1", user="pilot"}', values: 0+60x20}
+      - {series: 'blahp_py_slurm_poll_age_seconds{gateway="ce1", username="pilot"}', values: 0+60x20}
     promql_expr_test:
       - expr: *firing
         eval_time: 20m
@@ -41,8 +41,8 @@ tests:
     interval: 1m
     input_series:
       - {series: 'blahp_py_archive_age_seconds{gateway="ce1"}', values: 2x20}
-      - {series: 'blahp_py_slurm_poll_age_seconds{gateway="ce1", user="pilot"}', values: 0+60x20}
-      - {series: 'blahp_py_slurm_poll_age_seconds{gateway="ce1", user="pilot2"}', values: 60x20}
+      - {series: 'blahp_py_slurm_poll_age_seconds{gateway="ce1", username="pilot"}', values: 0+60x20}
+      - {series: 'blahp_py_slurm_poll_age_seconds{gateway="ce1", username="pilot2"}', values: 60x20}
     promql_expr_test:
       - expr: *firing
         eval_time: 9m
@@ -66,15 +66,15 @@ tests:
   - name: ce1's requests fail, ce2's are slow, and ce3 makes none
     interval: 1m
     input_series:
-      - {series: 'blahp_py_slurm_request_seconds_count{gateway="ce1"}', values: 0+10x30}
-      - {series: 'blahp_py_slurm_request_seconds_sum{gateway="ce1"}', values: 0+5x30}
-      - {series: 'blahp_py_slurm_errors_total{gateway="ce1"}', values: 0+8x30}
-      - {series: 'blahp_py_slurm_request_seconds_count{gateway="ce2"}', values: 0+10x30}
-      - {series: 'blahp_py_slurm_request_seconds_sum{gateway="ce2"}', values: 0+150x30}
-      - {series: 'blahp_py_slurm_errors_total{gateway="ce2"}', values: 0+1x30}
-      - {series: 'blahp_py_slurm_request_seconds_count{gateway="ce3"}', values: 9x30}
-      - {series: 'blahp_py_slurm_request_seconds_sum{gateway="ce3"}', values: 900x30}
-      - {series: 'blahp_py_slurm_errors_total{gateway="ce3"}', values: 9x30}
+      - {series: 'blahp_py_slurm_call_seconds_count{gateway="ce1"}', values: 0+10x30}
+      - {series: 'blahp_py_slurm_call_seconds_sum{gateway="ce1"}', values: 0+5x30}
+      - {series: 'blahp_py_slurm_call_errors_total{gateway="ce1"}', values: 0+8x30}
+      - {series: 'blahp_py_slurm_call_seconds_count{gateway="ce2"}', values: 0+10x30}
+      - {series: 'blahp_py_slurm_call_seconds_sum{gateway="ce2"}', values: 0+150x30}
+      - {series: 'blahp_py_slurm_call_errors_total{gateway="ce2"}', values: 0+1x30}
+      - {series: 'blahp_py_slurm_call_seconds_count{gateway="ce3"}', values: 9x30}
+      - {series: 'blahp_py_slurm_call_seconds_sum{gateway="ce3"}', values: 900x30}
+      - {series: 'blahp_py_slurm_call_errors_total{gateway="ce3"}', values: 9x30}
     promql_expr_test:
       - expr: *firing
         eval_time: 25m

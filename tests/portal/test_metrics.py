@@ -67,9 +67,9 @@ def test_the_metrics_are_this_gateways_figures(metrics):
     assert samples(metrics, "attempts_succeeded_total", vo="cms") == [1]
     assert samples(metrics, "core_seconds_total", vo="cms", result="gained") == [7200]
     assert samples(metrics, "core_seconds_total", vo="cms", result="lost") == [1200]
-    assert samples(metrics, "slurm_request_seconds_count", operation="poll") == [15]
-    assert samples(metrics, "slurm_request_seconds_sum", operation="poll") == [3]
-    assert samples(metrics, "slurm_errors_total", operation="poll") == [1]
+    assert samples(metrics, "slurm_call_seconds_count", operation="poll") == [15]
+    assert samples(metrics, "slurm_call_seconds_sum", operation="poll") == [3]
+    assert samples(metrics, "slurm_call_errors_total", operation="poll") == [1]
     assert samples(metrics, "slurm_poll_age_seconds") == [pytest.approx(1000, abs=200)], "pilot2 has no jobs"
 
 
@@ -91,7 +91,7 @@ def test_series_are_bounded_and_no_counter_falls(gateway, scrape):
     assert len(samples(metrics, "attempts_succeeded_total")) == MAX_GROUPS + 1
     assert samples(metrics, "attempts_succeeded_total", vo="small") == [1]
     assert samples(metrics, "attempts_succeeded_total", vo=OTHER) == [MAX_GROUPS + 1]
-    assert samples(metrics, "slurm_request_seconds_count", operation=OTHER) == [3]
+    assert samples(metrics, "slurm_call_seconds_count", operation=OTHER) == [3]
 
 
 def test_decisions_are_counted_past_their_retention(gateway, keeper, scrape):

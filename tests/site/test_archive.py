@@ -31,7 +31,7 @@ def agrees_with(tool, place, *constraint):
     attributes = ["Owner", "JobStatus", "RoutedToJobId", "Note", "Half", "Half * 2", "ExitBySignal", "Pair", "QDate"]
     theirs = site.run(*tool, *constraint, "-af:jt", *attributes).stdout.splitlines()
     ours = site.run("blahp-py", "jobs", "--schedd", *constraint, "-af:jt", *attributes).stdout.splitlines()
-    there = {job["job_id"] for job in ask("jobs", "--schedd") if job["place"] == place}
+    there = {job["condor_id"] for job in ask("jobs", "--schedd") if job["place"] == place}
     return theirs and sorted(line for line in ours if line.split()[0] in there) == sorted(theirs)
 
 
@@ -133,7 +133,9 @@ def test_a_ledger_is_read_with_its_owner_s_rights_and_a_long_import_shows_a_bar(
 @pytest.mark.site
 def test_the_service_follows_the_schedd_s_rewrites_and_trace_then_only_reads():
     def mirrored():
-        return {job.job_id: archived_ads.classad(job.ad).get("Turn") for job in list_condor_jobs(archive, JobFilter())}
+        return {
+            job.condor_id: archived_ads.classad(job.ad).get("Turn") for job in list_condor_jobs(archive, JobFilter())
+        }
 
     def position():
         with archive.selecting() as select:

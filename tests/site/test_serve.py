@@ -54,7 +54,7 @@ def test_the_master_runs_a_service_that_follows_a_job_through_outages():
         await_health(200)
         started = service()
         await_metric("cores", 2, state="running")
-        site.wait(lambda: samples(get("/metrics").text, "slurm_poll_age_seconds", user="pilot"), "a poll's age")
+        site.wait(lambda: samples(get("/metrics").text, "slurm_poll_age_seconds", username="pilot"), "a poll's age")
         gahp_id = condor.gahp_id(condor.routed_id(pilot))
         await_page(f"/job?id={gahp_id}", f"<h1>Job {pilot} ", f"CE job {pilot} <strong>running", "#SBATCH")
 
@@ -72,7 +72,7 @@ def test_the_master_runs_a_service_that_follows_a_job_through_outages():
         await_health(200)
         await_metric("attempts_succeeded_total", 1)
         await_metric("jobs", 0)
-        assert samples(get("/metrics").text, "slurm_request_seconds_count", operation="submit") == [1]
+        assert samples(get("/metrics").text, "slurm_call_seconds_count", operation="submit") == [1]
         await_page(f"/job?id={pilot}", f"CE job {pilot} <strong>completed")
         assert service() == started
         await_log("the archive works again")

@@ -87,8 +87,8 @@ def _attempts(
 def _mirrored(archive: Archive) -> set[tuple[str, str]]:
     j = condor_jobs.c
     with archive.reading() as connection:
-        rows = connection.execute(sa.select(j.job_id, j.status).where(j.gateway == archive.gateway, IS_QUEUED))
-        return {(job_id, status) for job_id, status in rows}
+        rows = connection.execute(sa.select(j.condor_id, j.status).where(j.gateway == archive.gateway, IS_QUEUED))
+        return {(condor_id, status) for condor_id, status in rows}
 
 
 def _faulty_sources(archive: Archive) -> Iterator[Finding]:

@@ -54,7 +54,7 @@ class _Comparison:
     def __init__(self, views: Views) -> None:
         self._views = views
         self._in_slurm = {_key(job): job for jobs in views.slurm.values() for job in jobs}
-        self._awaited = {job.job_id for job in views.schedd.jobs if _is_active(job) and not job.gahp_id}
+        self._awaited = {job.condor_id for job in views.schedd.jobs if _is_active(job) and not job.gahp_id}
         self._by_tag = {(row.username, row.tag): row for row in views.attempts}
         self._own = [row for row in views.attempts if row.gateway == views.gateway]
         self._by_slurm_id = {_key(row): row for row in sorted(self._own, key=lambda row: row.created_at)}
@@ -74,7 +74,7 @@ class _Comparison:
 
     def _of_slurm_job(self, job: QueuedJob) -> Iterator[Finding]:
         attempt, tag, holder = self._attempt_of(job), Tag.parse(job.name), self._holders.get(_key(job))
-        condor_id = holder.job_id if holder else tag.condor_id if tag else ""
+        condor_id = holder.condor_id if holder else tag.condor_id if tag else ""
 
         def finding(kind: Kind, detail: str) -> Finding:
             return Finding(kind, *_key(job), condor_id, f"Slurm has it {job.state}, but {detail}")
@@ -101,14 +101,14 @@ class _Comparison:
 
     def _of_grid_job(self, job: GridJob) -> Iterator[Finding]:
         key = self._held_key(job) if job.gahp_id else (job.username, "", "")
-        if (job.job_id, job.status) not in self._views.mirrored:
+        if (job.condor_id, job.status) not in self._views.mirrored:
             detail = f"The schedd has it {job.status}, but the archive's copy of the queue does not"
-            yield Finding(Kind.MIRROR, *key, job.job_id, detail)
+            yield Finding(Kind.MIRROR, *key, job.condor_id, detail)
         if _is_active(job) and key[1] in self._views.slurm and (end := self._end_in_slurm(self._in_slurm.get(key))):
             attempt = self._by_slurm_id.get(key)
             # A live attempt is reported as such, and a new one may have reached Slurm after it was asked.
             if not attempt or (attempt.outcome and self._is_settled(attempt.ended_at or 0)):
-                yield Finding(Kind.LOST, *key, job.job_id, f"The schedd has it {job.status}, but Slurm {end}")
+                yield Finding(Kind.LOST, *key, job.condor_id, f"The schedd has it {job.status}, but Slurm {end}")
 
     def _attempt_of(self, job: QueuedJob) -> Attempt | None:
         """By its name. If it has been renamed, or is blahpd's, by its id, which Slurm reuses."""

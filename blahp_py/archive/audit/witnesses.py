@@ -44,7 +44,7 @@ class QueuedJob(NamedTuple):
 class GridJob(NamedTuple):
     """As the schedd sees it."""
 
-    job_id: str
+    condor_id: str
     username: str
     status: str
     status_at: int
@@ -101,9 +101,11 @@ def ask_schedd() -> Schedd:
     return Schedd(prefix, [_grid_job(*row) for row in rows if len(row) >= 4])
 
 
-def _grid_job(job_id: str, user: str, status: str, status_at: str, grid_id: str = "") -> GridJob:
+def _grid_job(condor_id: str, user: str, status: str, status_at: str, grid_id: str = "") -> GridJob:
     gahp_id = ads.GAHP_ID.search(grid_id.strip().removesuffix('"'))
-    return GridJob(job_id, user, ads.STATUSES.get(status, "unknown"), _time(status_at), gahp_id[0] if gahp_id else "")
+    return GridJob(
+        condor_id, user, ads.STATUSES.get(status, "unknown"), _time(status_at), gahp_id[0] if gahp_id else ""
+    )
 
 
 def _time(text: str) -> int:

@@ -33,7 +33,7 @@ def rows_in(records: bytes, gateway: str, horizon: float) -> list[tuple[Any, ...
 
 def _parse(records: bytes, gateway: str, horizon: float) -> list[tuple[Any, ...]]:
     jobs = filter(None, (ads.condor_job(gateway, "history", record) for record in BANNER.split(records)[:-1]))
-    kept = {(job.job_id, job.queued_at): job for job in jobs if (job.completed_at or job.queued_at) >= horizon}
+    kept = {(job.condor_id, job.queued_at): job for job in jobs if (job.completed_at or job.queued_at) >= horizon}
     return list(map(tuple, kept.values()))
 
 

@@ -44,7 +44,7 @@ class Mirror:
         self._connection.execute(sa.delete(schema.queue_entries).where(_q.gateway == self._gateway, is_stale))
         cluster, proc = (sa.cast(column, sa.Text) for column in (_q.cluster_id, _q.proc_id))
         present = sa.select(cluster + "." + proc).where(_q.gateway == self._gateway)
-        queued = sa.select(_j.job_id).where(_j.gateway == self._gateway, schema.IS_QUEUED)
+        queued = sa.select(_j.condor_id).where(_j.gateway == self._gateway, schema.IS_QUEUED)
         self._note_gone(list(self._connection.scalars(sa.except_(queued, present))))
 
     def _stored(self, originals: dict[Key, Lines], changes: dict[Key, Change]) -> dict[Key, bytes]:
@@ -74,9 +74,9 @@ class Mirror:
             statement = sa.delete(schema.queue_entries).where(_q.gateway == self._gateway, is_it)
             self._connection.execute(statement, [{"cluster": cluster, "proc": proc} for cluster, proc in keys])
 
-    def _note_gone(self, job_ids: list[str]) -> None:
-        for batch in bulk.batches(job_ids):
-            are_they = (_j.gateway == self._gateway) & _j.job_id.in_(batch) & schema.IS_QUEUED
+    def _note_gone(self, condor_ids: list[str]) -> None:
+        for batch in bulk.batches(condor_ids):
+            are_they = (_j.gateway == self._gateway) & _j.condor_id.in_(batch) & schema.IS_QUEUED
             self._connection.execute(sa.update(schema.condor_jobs).where(are_they).values(place="gone"))
 
 

@@ -35,17 +35,17 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: "Slurm has not listed the jobs of {{ $labels.user }} on {{ $labels.gateway }}. Check Slurm and the gridmanager."
+          summary: "Slurm has not listed the jobs of {{ $labels.username }} on {{ $labels.gateway }}. Check Slurm and the gridmanager."
 
       - alert: BlahpSlurmErrors
-        expr: rate(blahp_py_slurm_errors_total[10m]) / rate(blahp_py_slurm_request_seconds_count[10m]) > 0.5
+        expr: rate(blahp_py_slurm_call_errors_total[10m]) / rate(blahp_py_slurm_call_seconds_count[10m]) > 0.5
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: "Most {{ $labels.operation }} requests from {{ $labels.gateway }} to Slurm fail."
 
       - alert: BlahpSlurmSlow
-        expr: rate(blahp_py_slurm_request_seconds_sum[10m]) / rate(blahp_py_slurm_request_seconds_count[10m]) > 10
+        expr: rate(blahp_py_slurm_call_seconds_sum[10m]) / rate(blahp_py_slurm_call_seconds_count[10m]) > 10
         for: 15m
         labels: {severity: warning}
         annotations:

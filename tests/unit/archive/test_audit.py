@@ -37,7 +37,7 @@ CASES = {
     "it has ended in Slurm": ({"state": "FAILED", "ended_at": OLD}, {}, {}, ["state"]),
     "it has just ended in Slurm": ({"state": "FAILED", "ended_at": NEW}, {}, {}, []),
     "only the schedd has it running": (None, {}, ENDED, ["lost"]),
-    "the mirror lacks it": ({}, {"job_id": "3.0"}, {}, ["mirror"]),
+    "the mirror lacks it": ({}, {"condor_id": "3.0"}, {}, ["mirror"]),
 }
 
 

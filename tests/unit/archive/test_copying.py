@@ -29,7 +29,7 @@ def attempts(archive, **wanted):
 
 
 def condor_jobs(archive):
-    return {job.job_id: job for job in list_condor_jobs(archive, JobFilter())}
+    return {job.condor_id: job for job in list_condor_jobs(archive, JobFilter())}
 
 
 def ended(archive):

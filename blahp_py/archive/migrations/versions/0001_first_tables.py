@@ -78,7 +78,7 @@ def upgrade() -> None:
         "condor_jobs",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("gateway", sa.Text(), nullable=False),
-        sa.Column("job_id", sa.Text(), nullable=False),
+        sa.Column("condor_id", sa.Text(), nullable=False),
         sa.Column("place", sa.Text(), nullable=False),
         sa.Column("username", sa.Text(), nullable=False),
         sa.Column("vo", sa.Text(), nullable=False),
@@ -98,13 +98,13 @@ def upgrade() -> None:
     )
     op.create_index("condor_jobs_by_arrival", "condor_jobs", ["queued_at"])
     op.create_index("condor_jobs_by_completion", "condor_jobs", ["completed_at"])
-    op.create_index("condor_jobs_by_id", "condor_jobs", ["job_id", "gateway", "queued_at"], unique=True)
+    op.create_index("condor_jobs_by_id", "condor_jobs", ["condor_id", "gateway", "queued_at"], unique=True)
     op.create_index("condor_jobs_by_slurm_id", "condor_jobs", ["slurm_id"])
     op.create_index("condor_jobs_by_source", "condor_jobs", ["routed_from"])
     op.create_index(
         "queued_condor_jobs",
         "condor_jobs",
-        ["gateway", "job_id"],
+        ["gateway", "condor_id"],
         sqlite_where=sa.text("place = 'queue'"),
         postgresql_where=sa.text("place = 'queue'"),
     )
@@ -116,11 +116,11 @@ def upgrade() -> None:
         sa.Column("vo", sa.Text(), nullable=False),
         sa.Column("cluster", sa.Text(), nullable=False),
         sa.Column("outcome", sa.Text(), nullable=False),
-        sa.Column("attempts", sa.Double(), nullable=False),
-        sa.Column("succeeded", sa.Double(), nullable=False),
+        sa.Column("attempts", sa.BigInteger(), nullable=False),
+        sa.Column("succeeded", sa.BigInteger(), nullable=False),
         sa.Column("core_seconds", sa.Double(), nullable=False),
-        sa.Column("waits", sa.Double(), nullable=False),
-        sa.Column("wait_seconds", sa.Double(), nullable=False),
+        sa.Column("queue_count", sa.BigInteger(), nullable=False),
+        sa.Column("queue_seconds", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("day", "gateway", "username", "vo", "cluster", "outcome"),
         sqlite_with_rowid=False,
     )
@@ -211,8 +211,8 @@ def upgrade() -> None:
         sa.Column("vo", sa.Text(), nullable=False),
         sa.Column("cluster", sa.Text(), nullable=False),
         sa.Column("outcome", sa.Text(), nullable=False),
-        sa.Column("attempts", sa.Double(), nullable=False),
-        sa.Column("succeeded", sa.Double(), nullable=False),
+        sa.Column("attempts", sa.BigInteger(), nullable=False),
+        sa.Column("succeeded", sa.BigInteger(), nullable=False),
         sa.Column("core_seconds", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("gateway", "vo", "cluster", "outcome"),
     )
