@@ -9,6 +9,7 @@ import sys
 from collections import deque
 from typing import NoReturn
 
+from blahp_py.classad_log import discard_classad_log
 from blahp_py.errors import GatewayError
 from blahp_py.gateway.gateway import Gateway
 from blahp_py.gateway.submitting.journal import start_logging
@@ -132,6 +133,7 @@ def main() -> NoReturn:
     os.set_blocking(output, True)
     os.chdir("/")
     share_one_heap()
+    discard_classad_log()
     start_logging()
     # Unlike epoll, poll accepts a plain file as standard input.
     asyncio.SelectorEventLoop(selectors.PollSelector()).run_until_complete(_serve(output))
