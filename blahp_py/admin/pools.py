@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from blahp_py.admin.common.ordering import ReasonOption, give_order
+from blahp_py.admin.common.ordering import ReasonOption, give_orders
 from blahp_py.admin.common.output import JsonOption, print_line, warn
 from blahp_py.admin.common.subcommands import is_alone
 from blahp_py.admin.querying.formats import CsvOption, Format, Row, local_time, print_rows
@@ -73,7 +73,7 @@ def _known_target(config: Config, name: str) -> str:
 def _order(action: str, name: str, reason: str) -> None:
     config = checked_config()
     target = _known_target(config, name)
-    give_order("pool", action, target, reason)
+    give_orders("pool", action, target, reason)
     print_line(f"{target} is on standby, and takes no new jobs." if action == STANDBY else f"{target} is in service.")
     on_standby = targets_on_standby(orders.read(orders.PATH))
     for pool in config.settings.pools:

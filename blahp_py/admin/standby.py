@@ -6,7 +6,7 @@ import time
 import typer
 
 from blahp_py.admin.common.htcondor import ConfigOption, HTCondor
-from blahp_py.admin.common.ordering import ReasonOption, give_order
+from blahp_py.admin.common.ordering import ReasonOption, give_orders
 from blahp_py.admin.common.output import JsonOption, print_json, print_line, warn
 from blahp_py.admin.common.subcommands import is_alone
 from blahp_py.admin.common.tools import run_tool
@@ -59,7 +59,7 @@ def off(reason: ReasonOption = "", condor_config: ConfigOption = None) -> None:
 
 
 def _switch(is_on: bool, reason: str, condor: HTCondor) -> None:
-    give_order("gateway", STANDBY if is_on else IN_SERVICE, "", reason)
+    give_orders("gateway", STANDBY if is_on else IN_SERVICE, "", reason)
     SCHEDD_FILE.write_text(f"# Written by `blahp-py standby`.\nBACKFILL_ON_STANDBY = {str(is_on).lower()}\n")
     SCHEDD_FILE.chmod(0o644)
     print_line("The gateway is on standby." if is_on else "The gateway is in service.")

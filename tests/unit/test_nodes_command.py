@@ -7,6 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from blahp_py.admin import nodes
+from blahp_py.admin.nodes import monitoring
 from blahp_py.backfill import orders
 from blahp_py.errors import BadRequest
 
@@ -17,8 +18,10 @@ MANUAL = Path(__file__).parents[2] / "docs/node-guard.md"
 def run(tmp_path, monkeypatch):
     """Returns the orders so far. The table is the manual's, as Windows saves it."""
     monkeypatch.setattr(orders, "PATH", tmp_path / "orders.jsonl")
-    monkeypatch.setattr(nodes, "CHECKS", tmp_path / "node-checks.toml")
-    nodes.CHECKS.write_text(re.search("```toml\n(.*?)```", MANUAL.read_text(), re.S)[1], "utf-8-sig", newline="\r\n")
+    monkeypatch.setattr(monitoring, "CHECKS", tmp_path / "node-checks.toml")
+    monitoring.CHECKS.write_text(
+        re.search("```toml\n(.*?)```", MANUAL.read_text(), re.S)[1], "utf-8-sig", newline="\r\n"
+    )
 
     def invoke(*words):
         assert CliRunner().invoke(nodes.command, words, catch_exceptions=False).exit_code == 0
@@ -31,7 +34,7 @@ def test_a_recovery_lifts_its_block_even_if_the_table_is_broken(run):
     blocked = [("block", "wn01@beta", "vo:cms")]
     assert run("event", "WN01.example.org@Beta", "CVMFS-cms", "Critical", "hard") == blocked
     assert run("event", "wn01@beta", "cvmfs-cms", "CRITICAL", "HARD", "--help") == blocked
-    nodes.CHECKS.write_text("[")
+    monitoring.CHECKS.write_text("[")
     with pytest.raises(BadRequest, match=r"node-checks\.toml: it is not TOML"):
         run("event", "wn02", "host", "DOWN", "HARD")
     assert run("event", "wn01@beta", "cvmfs-cms", "OK", "SOFT") == [*blocked, ("unblock", "wn01@beta", "vo:cms")]

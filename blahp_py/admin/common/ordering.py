@@ -1,24 +1,27 @@
-"""Gives an admin's order to every GAHP."""
+"""Gives an admin's orders to every GAHP."""
 
 import os
 import time
+from collections.abc import Iterable
 from typing import Annotated
 
 import typer
 
 from blahp_py.account import user_name
 from blahp_py.backfill import orders
+from blahp_py.backfill.blocks import EVERYONE
 from blahp_py.ledger.records import Decision
-from blahp_py.text import excerpt
+from blahp_py.text import excerpt, one_line
 
-ReasonOption = Annotated[str, typer.Option("--reason", metavar="TEXT", help="Why. It is kept with the order.")]
+ReasonOption = Annotated[str, typer.Option("--reason", metavar="TEXT", help="Why. Every user can read it.")]
 MAX_REASON = 500
 
 
-def admin_name() -> str:
-    return excerpt(os.environ.get("SUDO_USER") or user_name())
-
-
-def give_order(policy: str, action: str, subject: str, reason: str) -> None:
-    order = Decision(time.time(), policy, action, subject, excerpt(reason.strip(), MAX_REASON), by=admin_name())
-    orders.append(orders.PATH, [order])
+def give_orders(
+    policy: str, action: str, subject: str, reason: str, scopes: Iterable[str] = (EVERYONE,), until: float = 0
+) -> list[Decision]:
+    """One for each scope."""
+    now, by, reason = time.time(), excerpt(os.environ.get("SUDO_USER") or user_name()), one_line(reason, MAX_REASON)
+    given = [Decision(now, policy, action, subject, reason, scope, by, until) for scope in scopes]
+    orders.append(orders.PATH, given)
+    return given

@@ -1,0 +1,16 @@
+"""Reads the nodes that a command line names."""
+
+from blahp_py.backfill import hostlist
+from blahp_py.backfill.blocks import nodes_in
+from blahp_py.config.loading import load_config
+from blahp_py.config.places import Places
+from blahp_py.errors import BadRequest
+from blahp_py.slurm.cluster_name import usual_name
+from blahp_py.text import excerpt
+
+
+def named_nodes(text: str) -> tuple[list[str], str]:
+    nodes, cluster = nodes_in(text)
+    if not nodes or ("@" in text and not hostlist.is_name(cluster)):
+        raise BadRequest(f"'{excerpt(text)}' names no nodes. Write n7, n[01-04], or m[1-2]@CLUSTER.")
+    return nodes, cluster and usual_name(cluster, load_config(Places.of_this_user()).environment.get("SLURM_CONF"))
