@@ -70,11 +70,23 @@ def transports(bench):
         bench.notes.append("PySlurm was not installed.")
     for _ in bench.repeats:
         bare = instruments.bare_sbatch(bench.size(BURST))[1]
+        instruments.empty_queue()
         for name in names:
             with instruments.transport(name), Gahp() as gahp:
                 _through_transport(bench, name, gahp)
             bench.record(f"submits a second through {name}", "bare sbatch", bare)
             instruments.empty_queue()
+            if name != "commands":
+                _transport_alone(bench, name, bare)
+
+
+def _transport_alone(bench, name, bare):
+    with instruments.transport(name):
+        done = site.run(sys.executable, "-m", "benchmarks.speed.transport_alone", bench.size(BURST), user="pilot")
+    assert len(slurm.jobs("pending")) > bench.size(BURST), "Slurm does not have a job for each submission"
+    bench.record(f"empty scripts a second through {name} alone", "ours", float(done.stdout))
+    bench.record(f"empty scripts a second through {name} alone", "bare sbatch", bare)
+    instruments.empty_queue()
 
 
 def _through_transport(bench, name, gahp):

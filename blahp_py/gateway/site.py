@@ -4,6 +4,7 @@ import logging
 import threading
 
 from blahp_py.backfill import orders
+from blahp_py.backfill.standby import gateway_standby, targets_on_standby
 from blahp_py.config.loading import Config, fingerprint, load_config
 from blahp_py.config.places import Places
 from blahp_py.ledger.records import Decision
@@ -21,7 +22,9 @@ class Site:
         self._orders_lock = threading.Lock()
         self._orders_file = orders.Orders(orders.PATH)
         self.orders: list[Decision] = []
-        """As last read."""
+        """As last read. So are the two below, which follow from them."""
+        self.standby: Decision | None = None
+        self.targets_on_standby: dict[str, Decision] = {}
 
     @property
     def config(self) -> Config:
@@ -41,7 +44,9 @@ class Site:
     def refresh_orders(self) -> None:
         """Blocks, but only for a `stat` while the file is unchanged."""
         with self._orders_lock:
-            self.orders = self._orders_file.current()
+            if (current := self._orders_file.current()) is not self.orders:
+                self.standby, self.targets_on_standby = gateway_standby(current), targets_on_standby(current)
+                self.orders = current
 
     def _load(self, current: list[object]) -> None:
         config = load_config(self._places)

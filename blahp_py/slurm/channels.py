@@ -43,7 +43,7 @@ class Channel(Protocol):
     def close(self) -> None: ...
 
 
-class Pool:
+class ChannelPool:
     """Channels of one kind, opened as they are needed."""
 
     def __init__(self, new_channel: Callable[[], Channel]) -> None:

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 
 from blahp_py.config.loading import Config
-from blahp_py.slurm.channels import CHANNELS, Pool
+from blahp_py.slurm.channels import CHANNELS, ChannelPool
 from blahp_py.slurm.commands import Commands
 from blahp_py.slurm.description import NeedsSbatch, describe
 from blahp_py.slurm.environment import slurm_environment
@@ -33,7 +33,7 @@ class _Transports(Commands):
         self._pacer = Pacer(CHANNELS)
         self._channel_slots = asyncio.Semaphore(CHANNELS)
         self._channel_workers = Workers("connect", 2 * CHANNELS)
-        self._opened: tuple[Config, Pool] | None = None
+        self._opened: tuple[Config, ChannelPool] | None = None
         self._inherited: tuple[Config, dict[str, str]] | None = None
 
     async def submit(self, job: BatchJob, seconds: float) -> tuple[str, str]:
@@ -62,13 +62,13 @@ class _Transports(Commands):
             self._inherited = config, slurm_environment(config.environment)
         return self._inherited[1]
 
-    def _pool(self, config: Config) -> Pool:
+    def _pool(self, config: Config) -> ChannelPool:
         if self._opened:
             opened_with, pool = self._opened
             if opened_with is config and not pool.is_retired:
                 return pool
             pool.retire()
-        pool = Pool(_CHANNELS_OF[config.settings.slurm_transport](config, self._channel_workers))
+        pool = ChannelPool(_CHANNELS_OF[config.settings.slurm_transport](config, self._channel_workers))
         self._opened = config, pool
         return pool
 

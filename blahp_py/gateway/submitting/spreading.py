@@ -8,7 +8,6 @@ from collections.abc import Iterable
 
 from blahp_py.backfill import pools
 from blahp_py.backfill.pools import Standing
-from blahp_py.backfill.standby import targets_on_standby
 from blahp_py.config.pools import Pool, Target
 from blahp_py.errors import GatewayError
 from blahp_py.gateway.services import Services
@@ -32,7 +31,7 @@ class Spreader:
         self._pending: dict[str, tuple[Listing, Counter[str]]] = {}
 
     def in_service(self, pool: Pool) -> list[Target]:
-        on_standby = targets_on_standby(self._services.site.orders)
+        on_standby = self._services.site.targets_on_standby
         if targets := [target for target in pool.targets if str(target) not in on_standby]:
             return targets
         raise GatewayError(

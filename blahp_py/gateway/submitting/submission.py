@@ -4,7 +4,6 @@ import asyncio
 import time
 from functools import partial
 
-from blahp_py.backfill.standby import gateway_standby
 from blahp_py.batching import Batcher
 from blahp_py.config.pools import Pool, Target
 from blahp_py.errands import Errands
@@ -89,7 +88,7 @@ class Submitter:
 
     def _refuse_on_standby(self, job: Job) -> None:
         """With our route the schedd turns new jobs away, so a routed one is among those that the gateway has."""
-        if not job.request.identity.ce_job_id and (order := gateway_standby(self._services.site.orders)):
+        if not job.request.identity.ce_job_id and (order := self._services.site.standby):
             because = f" ({excerpt(order.reason, 200)})" if order.reason else ""
             raise GatewayError(f"This gateway is on standby and takes no new jobs{because}. Submit to another.")
 

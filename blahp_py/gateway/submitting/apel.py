@@ -1,0 +1,52 @@
+"""The record of a submission that APEL bills from, in blahpd's format."""
+
+import contextlib
+import fcntl
+import logging
+import os
+import socket
+import time
+from pathlib import Path
+
+from blahp_py.config.settings import Settings
+from blahp_py.gateway.job_id import JobId
+from blahp_py.ledger.records import Attempt, Submission
+from blahp_py.text import printable
+
+log = logging.getLogger(__name__)
+
+
+def write_apel_record(settings: Settings, attempt: Attempt, submission: Submission, subject: str, fqan: str) -> None:
+    """Appends blahpd's record of a submission to the day's file, which all grid users share. Blocks."""
+    now = time.gmtime()
+    path = f"{settings.blahpd_accounting_info_log}-{time.strftime('%Y%m%d', now)}"
+    mode = 0o666 & ~int(settings.blah_accounting_log_umask, 8)
+    line = _apel_line(attempt, submission, subject, fqan, now)
+    try:
+        with contextlib.suppress(FileExistsError):
+            Path(path).touch(mode, exist_ok=False)
+            os.chmod(path, mode)
+        # Without O_CREAT, which the kernel refuses for another user's file in a sticky folder.
+        with open(os.open(path, os.O_WRONLY | os.O_APPEND), "a", encoding="utf-8") as file:
+            # blahpd takes this lock too. The line is one append, so it does not wait for a holder that is stuck.
+            with contextlib.suppress(OSError):
+                fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            file.write(line)
+    except OSError as error:
+        log.error("the accounting record of %s is lost: %s: %s", attempt.job_id, error, line.strip())
+
+
+def _apel_line(attempt: Attempt, submission: Submission, subject: str, fqan: str, now: time.struct_time) -> str:
+    # HTCondor's attribute is the subject followed by the FQANs, split by commas, with any other comma spelled out.
+    fqans = [each.replace("&comma;", ",") for each in fqan.split(",") if each.replace("&comma;", ",") != subject]
+    queue = submission.partition + (f"@{attempt.cluster}" if attempt.cluster else "")
+    fields = [
+        ("timestamp", time.strftime("%Y-%m-%d %H:%M:%S", now)),
+        ("userDN", subject),
+        *(("userFQAN", each) for each in fqans or [""]),
+        ("ceID", f"{socket.gethostname()}:2119/blah-slurm-{queue}"),
+        ("jobID", submission.ce_job_id or submission.condor_id),
+        ("lrmsID", JobId.parse(attempt.job_id or "").slurm_id),
+        ("localUser", str(os.getuid())),
+    ]
+    return " ".join('"{}={}"'.format(key, printable(value).replace('"', "'")) for key, value in fields) + "\n"
