@@ -267,10 +267,10 @@ def finished(bench):
     with Gahp(STAND_IN) as gahp:
         while len(samples) < 3 or (len(samples) < 40 and time.monotonic() < bench.deadline):
             _run_to_their_end(gahp, batch)
-            samples.append(instruments.resident(gahp))
+            samples.append(instruments.resident(gahp, "RssAnon"))
             instruments.report_progress(f"{batch * len(samples):,} finished jobs, {samples[-1]:.1f} MiB")
     # By the second batch, the GAHP holds as many finished jobs as it ever will.
-    figure = f"MiB after {batch * len(samples):,} finished jobs"
+    figure = f"MiB of heap after {batch * len(samples):,} finished jobs"
     bench.record(figure, "ours", samples[-1])
     bench.record(figure, f"ours after {2 * batch:,}", samples[1])
 

@@ -145,9 +145,11 @@ def test_a_job_that_left_the_schedd_without_a_cancel_is_cancelled(ledger):
     gone, wanted = (condor.submit_to_grid("sleep 600") for _ in range(2))
     wanted_in_slurm = slurm.job_id(condor.gahp_id(wanted))
     condor.await_status(gone, condor.RUNNING)
-    site.run("kill", f"-{signal.SIGKILL}", *site.processes("pilot", "condor_gridmanager|blahp-py-gahp"))
+    doomed = site.processes("pilot", "condor_gridmanager|blahp-py-gahp")
+    site.run("kill", f"-{signal.SIGSTOP}", *doomed)  # so that no successor starts before the ledger is gone
     if ledger == "lost":
         shutil.rmtree(faults.LEDGER.parent)
+    site.run("kill", f"-{signal.SIGKILL}", *doomed)
     site.sh(f"condor_rm {gone}; condor_rm -forcex {gone}")
     site.wait(lambda: slurm.jobs("pending,running") == [wanted_in_slurm], "the orphan to be cancelled")
     assert condor.ad(wanted)["JobStatus"] in (condor.IDLE, condor.RUNNING)

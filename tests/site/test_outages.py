@@ -53,10 +53,11 @@ def test_with_the_controller_down_states_stay_and_requests_are_kept():
 def test_a_frozen_controller_loses_answers_but_no_job_is_doubled():
     slurm.configure("MessageTimeout=2")
     with Gahp() as gahp:
+        gahp.call("BLAH_PING", "slurm")  # by when the ledger has its tables
         site.send_signal("slurmctld", signal.SIGSTOP)
         numbers = {gahp.send("BLAH_JOB_SUBMIT", ad_text(ads.job_ad(Queue="parked"))) for _ in range(5)}
         calls = "SELECT * FROM slurm_calls WHERE operation = 'jobs' AND errors > 0"
-        site.wait(lambda: gahp.ask("VERSION") and faults.LEDGER.exists() and faults.ledger_rows(calls), "time-outs")
+        site.wait(lambda: gahp.ask("VERSION") and faults.ledger_rows(calls), "time-outs")
         site.send_signal("slurmctld", signal.SIGCONT)
         results = []
         while len(results) < len(numbers):
