@@ -39,6 +39,7 @@ CHECKS: dict[str, Check] = {
     "orders": orders.in_force,
 }
 CHECKS_OF_SLURM = ("partition", "tiers", "preemption", "grace", "accounting", "fence", "accounts")
+CHECKS_OF_HTCONDOR = ("polling", "routes", "schedd", "policies")
 _STYLES = {"ok": "green", "skipped": "dim", "warning": "yellow", "fault": "bold red"}
 
 
@@ -81,18 +82,17 @@ def _check_probe_user(users: list[str]) -> None:
 def _results(survey: Survey, checks: dict[str, Check]) -> Iterator[Result]:
     """What stops several checks, such as a silent controller, is a fault of the first. The others are skipped."""
     reported: set[str] = set()
+    try:
+        is_hosted, has_pool = survey.is_hosted, survey.pool is not None
+    except GatewayError:
+        is_hosted = has_pool = False  # The first check reports that HTCondor's configuration cannot be read.
     for name, check in checks.items():
-        if name in CHECKS_OF_SLURM and _has_pool(survey):
+        if is_hosted and name not in CHECKS_OF_HTCONDOR:
+            yield Result(name, "skipped", [])
+        elif has_pool and name in CHECKS_OF_SLURM:
             yield from (_result(f"{name} {each.target}", check, each, reported) for each in survey.of_each_target)
         else:
             yield _result(name, check, survey, reported)
-
-
-def _has_pool(survey: Survey) -> bool:
-    try:
-        return survey.pool is not None
-    except GatewayError:
-        return False  # The check itself reports that HTCondor's configuration cannot be read.
 
 
 def _result(name: str, check: Check, survey: Survey, reported: set[str]) -> Result:

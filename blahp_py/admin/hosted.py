@@ -27,18 +27,20 @@ def command(
     rgahp_pass: Annotated[Path, typer.Option(metavar="PATH", help="A file with its passphrase.")] = PASSPHRASE_FILE,
     switch_back: Annotated[bool, typer.Option("--switch-back", help="Put the blahpd back that was there.")] = False,
 ) -> None:
-    """Install or upgrade the gateway on a login node, for a hosted CE. Run it on the CE, as the grid user."""
+    """Install or upgrade a hosted CE's gateway on its login node. Run it on the CE, as the grid user."""
     login = Login(address, rgahp_key.expanduser(), rgahp_pass.expanduser())
     if rgahp_key != KEY and not login.key.is_file():
         raise BadRequest(f"There is no key {login.key}.")
     glite = _checked_folder(rgahp_glite)
     for line in login.manage("switch_back", glite) if switch_back else _install(login, glite):
         print_line(line)
-    print_line("The next gridmanager starts it, for jobs with:")
     options = {"glite": (glite, GLITE), "key": (login.key.absolute(), KEY.expanduser())}
     options["pass"] = (login.passphrase_file.absolute(), PASSPHRASE_FILE.expanduser())
     words = [f" --rgahp-{name} {value}" for name, (value, default) in options.items() if value != default]
-    print_line(f"grid_resource = batch slurm {address}", *words)
+    resource = f"batch slurm {address}{''.join(words)}"
+    print_line("The next gridmanager starts it. Send jobs there in 80-backfill-site.conf, or in a submit description:")
+    print_line(f"BACKFILL_GRID_RESOURCE = {resource}")
+    print_line(f"grid_resource = {resource}")
 
 
 def _checked_folder(path: str) -> str:

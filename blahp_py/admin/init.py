@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from blahp_py.admin.common.cluster import Cluster, max_minutes
+from blahp_py.admin.common.cluster import Cluster, max_minutes, route_limits
 from blahp_py.admin.common.htcondor import ConfigOption, HTCondor
 from blahp_py.admin.common.output import print_table, warn
 from blahp_py.config.loading import load_config
@@ -24,24 +24,26 @@ PARTITION_FILE = "slurm/backfill.conf"
 def command(
     folder: Annotated[Path, typer.Argument(help="A new or empty folder.")],
     partition: Annotated[str, typer.Option(metavar="NAME", help="The pilots' partition.")] = "backfill",
-    preemption: Annotated[bool, typer.Option(help="Without it, pilots are short and of low priority.")] = True,
+    no_preemption: Annotated[
+        bool, typer.Option("--no-preemption", help="Make pilots short and of low priority instead.")
+    ] = False,
     staging_dir: Annotated[
         Path | None, typer.Option(metavar="PATH", help="A folder that the nodes see, if they cannot see SPOOL.")
     ] = None,
     condor_config: ConfigOption = None,
 ) -> None:
-    """Write this site's HTCondor and Slurm files into a folder, for review."""
+    """Write this site's HTCondor and Slurm files, for review."""
     _check_arguments(folder, partition, staging_dir)
     condor, cluster = HTCondor(condor_config), Cluster(load_config(Places.of_this_user()))
-    files = _kit(partition, preemption)
+    files = _kit(partition, preemption=not no_preemption)
     longest = re.search(r"^PartitionName=.* MaxTime=(\d+)", files[PARTITION_FILE], re.MULTILINE)
-    settings = {"GAHP": _gahp(), "PARTITION": partition, **_limits(cluster, partition)}
-    settings |= {"MAX_MINUTES": longest[1]} if longest else {}
+    settings = {"SLURM_GAHP": _gahp(), "BACKFILL_PARTITION": partition, **_limits(cluster, partition)}
+    settings |= {"BACKFILL_MAX_MINUTES": longest[1]} if longest else {}
     files[SITE_FILE] = _without_long_flavours(_with_settings(files[SITE_FILE], settings))
     homes = {"condor": "/etc/condor/config.d", "slurm": "/etc/slurm", "blahp-py": "/etc/blahp-py/config.d"}
     try:
         homes["condor"] = condor.config_folder
-        if not condor.knob("DAEMON_LIST", "MASTER").lists("JOB_ROUTER"):
+        if _lacks_job_router(condor):
             files[SITE_FILE] += "\nDAEMON_LIST = $(DAEMON_LIST) JOB_ROUTER\n"
     except GatewayError as error:
         warn(f"Check that DAEMON_LIST has JOB_ROUTER. {error}")
@@ -71,30 +73,34 @@ def _kit(partition: str, preemption: bool) -> dict[str, str]:
     return files | {PARTITION_FILE: named.replace("/backfill-weighted.conf", "/backfill.conf")}
 
 
+def _lacks_job_router(condor: HTCondor) -> bool:
+    """Also if only an earlier copy of our file starts it, which the new one will replace."""
+    daemons = condor.knob("DAEMON_LIST", "MASTER")
+    return not daemons.lists("JOB_ROUTER") or Path(SITE_FILE).name in daemons.place
+
+
 def _gahp() -> str:
     """The one that was installed with this command."""
     beside = Path(sys.argv[0]).absolute().with_name("blahp-py-gahp")
     return str(beside) if beside.exists() else shutil.which(beside.name) or f"/usr/local/bin/{beside.name}"
 
 
-def _limits(cluster: Cluster, partition: str) -> dict[str, object]:
+def _limits(cluster: Cluster, partition: str) -> dict[str, int]:
     """Those of the partition if it exists, and else of all nodes, over which it will lie."""
     try:
         nodes = [node for node in cluster.nodes if node.partition == partition] or cluster.nodes
         longest = max_minutes(cluster.partitions[partition]) if partition in cluster.partitions else None
     except GatewayError as error:
-        warn(f"Set BACKFILL_NODE_* in {SITE_FILE} yourself, because Slurm did not answer. {error}")
+        warn(f"Set the largest node's size in {SITE_FILE} yourself, because Slurm did not answer. {error}")
         return {}
-    sizes = [(node.cores, node.memory_mb, node.gpus) for node in nodes]
-    largest = dict(zip(("NODE_CORES", "NODE_MEMORY", "NODE_GPUS"), map(max, zip(*sizes, strict=True)), strict=False))
-    return {**largest, **({"MAX_MINUTES": longest} if longest else {})}
+    return route_limits(nodes, longest)
 
 
 def _with_settings(text: str, settings: dict[str, object]) -> str:
     def line(old: re.Match[str]) -> str:
-        return f"BACKFILL_{old[1]} = {settings[old[1]]}" if old[1] in settings else old[0]
+        return f"{old[1]} = {settings[old[1]]}" if old[1] in settings else old[0]
 
-    return re.sub(r"^BACKFILL_(\w+) =.*", line, text, flags=re.MULTILINE)
+    return re.sub(r"^(\w+) =.*", line, text, flags=re.MULTILINE)
 
 
 def _without_long_flavours(text: str) -> str:

@@ -20,8 +20,8 @@ from blahp_py.errors import BadRequest
 from blahp_py.slurm.cluster_name import local_cluster_name
 from blahp_py.text import excerpt
 
-_FIELDS = ("pool", "target", "weight", "overflow", "service", "running", "idle", "reason")
-_HISTORY_FIELDS = ("at", "target", "decision", "by", "reason")
+_FIELDS = ("pool", "target", "weight", "overflow", "state", "running", "idle", "reason")
+_HISTORY_FIELDS = ("at", "target", "action", "by", "reason")
 
 command = typer.Typer(rich_markup_mode=None)
 TargetArgument = Annotated[str, typer.Argument(help="As in the pool: partition@cluster, or partition.")]

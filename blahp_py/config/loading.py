@@ -30,7 +30,7 @@ _FORMS = {
     "staging_dir": (r"([/~].*)?", "an absolute path"),
     "retention_days": (r"[1-9][0-9]{0,4}", "a number of days from 1 to 99999"),
     "node_guard_failures": (r"[0-9]{1,4}", "0, for no guard, or a number of jobs up to 9999"),
-    "node_guard_minutes": (r"(?![0.]+$)[0-9]{1,5}(\.[0-9]+)?", "a number of minutes above 0"),
+    "node_guard_block_minutes": (r"(?![0.]+$)[0-9]{1,5}(\.[0-9]+)?", "a number of minutes above 0"),
     "retire_after_days": (r"[0-9]{1,5}(\.[0-9]+)?", "a number of days from 0 to 99999"),
     "blah_accounting_log_umask": (r"[0-7]{1,4}", "an octal umask"),
 }

@@ -39,6 +39,18 @@ def read_pools(table: object) -> tuple[Pool, ...]:
     return tuple(_pool(name, {key.lower(): value for key, value in keys.items()}) for name, keys in table.items())
 
 
+def as_table(pools: tuple[Pool, ...]) -> dict[str, object]:
+    """What `read_pools` reads."""
+    return {
+        pool.name: {
+            "targets": {str(each): each.weight for each in pool.targets if not each.is_overflow},
+            "overflow": {str(each): each.weight for each in pool.targets if each.is_overflow},
+            "max_pending": pool.max_pending,
+        }
+        for pool in pools
+    }
+
+
 def _pool(name: str, keys: dict[str, object]) -> Pool:
     if not re.fullmatch(_NAME, name, re.ASCII):
         raise ValueError(f"named with letters, digits and - _ . (pool {excerpt(name)})")

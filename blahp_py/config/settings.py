@@ -16,7 +16,7 @@ class Settings:
     max_submits_per_second: float = 0
     retention_days: int = 180
     node_guard_failures: int = 5
-    node_guard_minutes: float = 10
+    node_guard_block_minutes: float = 10
     pools: tuple[Pool, ...] = ()
     retire_after_days: float = 5
 

@@ -63,7 +63,7 @@ def set_partition(*lines):
 def test_faults_of_slurm():
     Report().expect(
         ("schedd fault", "does not answer", "/var/log/condor"),
-        ("partition warning", "admits 128, and Slurm has 8", "BACKFILL_NODE_CORES"),
+        ("partition warning", "admits 128, and Slurm has 8", "BACKFILL_MAX_CORES"),
         ("preemption warning", "partition parked", "PartitionName=parked"),
         ("grace warning", "5 s", "GraceTime=5"),
         ("fence fault", "no account grid", "database"),
@@ -137,13 +137,13 @@ def test_faults_of_slurm():
 @pytest.mark.site("slurm", "condor", timeout=600)
 def test_faults_of_htcondor_and_of_the_gateway():
     set_condor(
-        f"BACKFILL_GAHP = {site.STOCK_GAHP}",
+        f"SLURM_GAHP = {site.STOCK_GAHP}",
         "GRIDMANAGER_JOB_PROBE_INTERVAL = 300",
         "JOB_ROUTER_ROUTE_NAMES = Backfill Old",
         "JOB_TRANSFORM_NAMES = Mine",
         "DAEMON_LIST = MASTER SCHEDD",
-        "BACKFILL_NODE_MEMORY = 32GB",
-        "BACKFILL_ISSUERS = 'a' \"b\"",
+        "BACKFILL_MAX_MEMORY = 32GB",
+        "BACKFILL_ISSUER_VOS = 'a' \"b\"",
         "BACKFILL_PARTITION = absent",
         "SYSTEM_PERIODIC_HOLD = JobStatus ==",
     )
@@ -162,7 +162,7 @@ def test_faults_of_htcondor_and_of_the_gateway():
         ("routes fault", "lacks BackfillUniverse BackfillSeal", "= Mine"),
         ("routes fault", "lacks JOB_ROUTER", "MASTER SCHEDD"),
         ("routes fault", "32GB", "32GB"),
-        ("routes fault", "not ClassAd syntax", "BACKFILL_ISSUERS"),
+        ("routes fault", "not ClassAd syntax", "BACKFILL_ISSUER_VOS"),
         ("routes warning", "route Old", "Backfill Old"),
         ("policies warning", "not ClassAd syntax", "JobStatus =="),
         ("schedd fault", "older", "config.d"),
@@ -205,7 +205,7 @@ def test_faults_of_htcondor_and_of_the_gateway():
 
     site.write(
         folder / "99-local.conf",
-        "BACKFILL_GAHP = /root/blahp-py-gahp\n"
+        "SLURM_GAHP = /root/blahp-py-gahp\n"
         "ROUTED_JOB_MAX_TIME = 4320\n"
         "HOLD_CLAUSE_2 = JobStatus == 1 && time() - EnteredCurrentStatus > 1800\n"
         "ENABLE_JOB_RETRIES = False\n"
@@ -260,7 +260,7 @@ def test_the_probe_finds_nodes_that_cannot_see_spool():
     assert slurm.jobs("CANCELLED")
     assert not slurm.jobs("PENDING")
 
-    set_condor("BACKFILL_GAHP = /bin/true")
+    set_condor("SLURM_GAHP = /bin/true")
     Report("--probe").expect(("probe fault", "The GAHP ended", "= /bin/true"))
 
     set_condor("BACKFILL_PARTITION = absent")

@@ -38,11 +38,13 @@ def test_jobs_run_on_an_old_login_node_that_has_only_slurm(suite):
     site.write(HOME / ".profile", "echo Welcome\n", USER)
     assert login_node.sh("python3 -V; find /home/pilot /var/spool/condor -mindepth 1") == "Welcome"
     to = f"{ADDRESS} --rgahp-glite ~/ce2/glite"
-    assert hosted(*to.split()).stdout.splitlines()[-1] == f"grid_resource = batch slurm {to}"
+    *_, for_the_route, for_a_job = hosted(*to.split()).stdout.splitlines()
+    assert for_a_job == f"grid_resource = batch slurm {to}"
     assert (HOME / "ce2/glite/blahp-py/current/needs-own-glibc").exists()
 
-    transform = re.search(r"```\n(JOB_TRANSFORM_NAMES.*?)```", Path("docs/hosted.md").read_text(), re.DOTALL)[1]
-    condor.configure(*credentials.install(), transform.replace("grid@login.example.org", to))
+    condor.configure(*credentials.install(), for_the_route)
+    site.wait(lambda: ADDRESS in site.sh("condor_config_val -schedd BACKFILL_GRID_RESOURCE"), "the reconfiguration")
+    assert re.findall(r"ok +(\w+)", site.sh("blahp-py doctor")) == ["polling", "routes", "schedd", "policies"]
     pilot = condor.submit("cat $X509_USER_PROXY; id -un >&2", f"x509userproxy = {credentials.voms_proxy('atlas')}")
     busy = submit(
         'mkdir made; cat input a - >made/result; echo "$1 $LD_LIBRARY_PATH" >&2; exit 3',

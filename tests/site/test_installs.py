@@ -33,11 +33,13 @@ def assert_it_works(home, programs):
     site.sh("cp kit/condor/* /etc/condor/config.d/ && condor_reconfig")
     explained = site.sh(f"{programs}/blahp-py translate --explain kit/examples/multicore.ad", user="pilot")
     assert re.search(rf" {home}/lib/\S+/blahp_py/data/templates/directives.j2:\d", explained)
-    follow("Upgrade")
     job = condor.submit("cat input; until [ -e /tmp/seen ]; do sleep 0.2; done; exit 3", "transfer_input_files = input",
                         files={"input": "text"})  # fmt: skip
     condor.gahp_id(condor.routed_id(job))
     assert site.processes("pilot", f"^{home}/bin/python.* {programs}/blahp-py-gahp")
+    # A name that matches no process would leave the old GAHP running, and say nothing.
+    matched = follow("Upgrade", 'pkill() { pgrep "$@"; }').stdout.split()
+    assert list(map(int, matched)) == site.processes("pilot", "^condor_gridmanager") != []
     Path("/tmp/seen").touch()
     assert condor.collect(job)["ExitCode"] == 3
     assert (job.folder / "out").read_text() == "text"

@@ -39,7 +39,7 @@ def run_on(gahp, node, script, count):
 
 def test_a_black_hole_is_blocked_for_its_user_and_let_back_after_a_trial():
     """Nobody asks for a status, so the guard has to notice by itself."""
-    site.write(SETTINGS, "node_guard_failures = 3\nnode_guard_minutes = 0.4\n")
+    site.write(SETTINGS, "node_guard_failures = 3\nnode_guard_block_minutes = 0.4\n")
     with Gahp() as gahp, Gahp(user="pilot2") as neighbour:
         [running] = run_on(gahp, "n2", "sleep 600", 1)
         plain, choosy = parked(gahp), parked(gahp, BatchExtraSubmitArgs="-x n[2,4]")

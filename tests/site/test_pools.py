@@ -25,7 +25,7 @@ def pools(*words):
 
 
 def decisions():
-    return [(row["target"], row["decision"]) for row in reversed(pools("history"))]
+    return [(row["target"], row["action"]) for row in reversed(pools("history"))]
 
 
 def submit(gahp, count):
@@ -51,7 +51,7 @@ def test_jobs_spread_by_weight_then_overflow_and_follow_standby():
         site.run("blahp-py", "pools", "standby", "PARKED", "--reason", "new disks")
         assert clusters(submit(gahp, 4)) == {"beta": 4}
         assert gahp.status(next(job for job in first if "@" not in job))["JobStatus"] == IDLE
-    listed = {row["target"]: (row["service"], row["idle"], row["reason"]) for row in pools()}
+    listed = {row["target"]: (row["state"], row["idle"], row["reason"]) for row in pools()}
     assert listed["parked"] == ("standby", clusters(first)[""], "new disks")
     assert listed["parked@beta"] == ("in_service", clusters(first)["beta"] + 4, "")
 

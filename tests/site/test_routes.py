@@ -85,9 +85,9 @@ IMITATION = ("universe = grid", "grid_resource = batch slurm", '+RoutedBy = "som
 def host(request):
     routes.start_schedd(
         request.param,
-        "BACKFILL_NODE_CORES = 8",
-        "BACKFILL_NODE_MEMORY = 12000",
-        "BACKFILL_NODE_GPUS = 2",
+        "BACKFILL_MAX_CORES = 8",
+        "BACKFILL_MAX_MEMORY = 12000",
+        "BACKFILL_MAX_GPUS = 2",
         "BACKFILL_TRUSTED_USERS = hpc",
     )
 

@@ -53,7 +53,9 @@ def test_a_pilot_fits_before_a_reservation_and_leaves_with_warning():
 
 @pytest.mark.site("slurm", "beta")
 def test_cluster_account_and_whole_node_reach_slurm():
-    routes.start_schedd("ce", "BACKFILL_CLUSTER = beta", "BACKFILL_ACCOUNTS = 'user:pilot' = \"grid, atlas\";")
+    routes.start_schedd(
+        "ce", "BACKFILL_PARTITION = backfill@beta", "BACKFILL_ACCOUNTS = 'user:pilot' = \"grid, atlas\";"
+    )
     elsewhere = ['+BatchQueue = "hpc@alpha"', '+BatchExtraSubmitArgs = "-p hpc"', "environment = SBATCH_PARTITION=hpc"]
     pilot = condor.submit("sleep 600", "+WantWholeNode = true", "accounting_group = atlas", *elsewhere)
     job = slurm_job(pilot)

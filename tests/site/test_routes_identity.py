@@ -92,7 +92,7 @@ def test_the_map_decides_the_account():
 
 
 def test_tables_name_the_vo_of_an_issuer_and_the_account_of_everyone_else(trust):
-    tables = [f"BACKFILL_ISSUERS = '{credentials.ISSUER}' = \"lhcb\";", "BACKFILL_ACCOUNTS = '*' = \"grid\";"]
+    tables = [f"BACKFILL_ISSUER_VOS = '{credentials.ISSUER}' = \"lhcb\";", "BACKFILL_ACCOUNTS = '*' = \"grid\";"]
     routes.start_schedd("ce" if routes.CE_DEFAULTS.exists() else "plain", *trust, *tables)
     ad = routed_with_token(credentials.token_login("factory", ["/atlas"]))
     assert (ad["virtualorganisation"], ad["batchproject"]) == ("lhcb", "grid")

@@ -21,6 +21,7 @@ def follow_the_page():
     site.sh(f"sed -i '/^Include/d; /^PartitionName=parked/s/$/ PreemptMode=OFF/' {slurm.CONFIG}")
     site.sh("sed -i 's/ JOB_ROUTER$//; /^BACKFILL/d' /etc/condor/config.d/*-site.conf")
     site.start("dbd", "slurm", "condor")
+    assert re.search("^ok +schedd$", site.run("blahp-py", "doctor", check=False).stdout, re.MULTILINE)
     steps = re.findall(r"```sh\n(.*?)```", PAGE.read_text(), re.DOTALL)
     done = site.run("bash", "-ec", "".join(steps), check=False)
     assert done.returncode == 0, done.stdout + done.stderr
@@ -30,12 +31,15 @@ def follow_the_page():
 @pytest.mark.both_suites
 @pytest.mark.site(timeout=600)
 def test_the_page_leads_to_a_checked_ce_whose_scripts_translate_predicts():
+    condor.configure("BACKFILL_SITE_SCRIPT_ATTRIBUTES = Unset, Tens")
     printed = follow_the_page()
     assert "ok      probe\n" in printed
     assert not re.search("^(fault|warning|skipped)", printed, re.MULTILINE), printed
     assert printed.endswith("gateway\n")
 
-    site.write("/etc/blahp/slurm_local_submit_attributes.sh", 'echo "#SBATCH --nice=$blah_opt_mpinodes"\n')
+    site.sh("blahp-py init /root/again && diff /root/{kit,again}/condor")
+
+    site.write("/etc/blahp/slurm_local_submit_attributes.sh", 'echo "#SBATCH --nice=$Tens$blah_opt_mpinodes"\n')
     job = condor.submit(
         "sleep 600",
         """arguments = "'a b' ""c"" d\\e ñ" """,
@@ -46,12 +50,13 @@ def test_the_page_leads_to_a_checked_ce_whose_scripts_translate_predicts():
         '+JobFlavour = "lunchbreak"',
         '+BatchExtraSubmitArgs = "-p hpc"',
         "+minWalTime = 5",
+        "+Tens = 4",
         files={"data": ""},
         spool=False,
     )
     copy = condor.routed_id(job)
     real = slurm.script(condor.gahp_id(copy))
-    assert "#SBATCH --nice=2" in real
+    assert "#SBATCH --nice=42" in real
     key, nonce = re.search(r"_bp1_(\w{16})_(\w{6})", real).groups()
     assert translate("-", input=site.sh(f"condor_q -long {copy}")).stdout == real.replace(nonce, "000000")
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import jinja2
 import pytest
 
+from blahp_py.admin import doctor
 from blahp_py.config.blah_config import KEYS
 from blahp_py.config.settings import Settings
 from blahp_py.protocol import session, wire
@@ -71,10 +72,19 @@ def test_the_payloads_variables(tmp_path):
     assert first_column("attributes.md", "The payload's environment") == set(exported)
 
 
+def test_the_routes_settings_are_those_of_the_one_file_that_a_site_edits():
+    shipped = (ROOT / "job_router/condor/80-backfill-site.conf").read_text()
+    assert first_column("routes.md", "Settings") == set(re.findall(r"(?m)^(\w+) =", shipped))
+
+
+def test_doctors_checks():
+    assert first_column("commands.md", "doctor") == {*doctor.CHECKS, "probe"}
+
+
 def test_settings_and_their_defaults():
     listed = rows("settings.md", "In TOML only", "In TOML or blah.config")
     defaults = tomllib.loads("\n".join(f"{row[0]} = {row[1]}".replace("`", "") for row in listed))
-    as_tuples = {key: tuple(value) if isinstance(value, list) else value for key, value in defaults.items()}
+    as_tuples = {key: tuple(value) if isinstance(value, list | dict) else value for key, value in defaults.items()}
     assert as_tuples == dataclasses.asdict(Settings())
     assert first_column("settings.md", "In TOML or blah.config") == {key.lower() for key in KEYS}
 

@@ -162,15 +162,17 @@ def test_a_submit_description_runs_no_command(run, line):
 def test_config_gives_the_line_that_won(run, tmp_path):
     files = {
         "blah.config": "blah_job_wrapper=a\nexport blah_job_wrapper=b\n#blah_job_wrapper=c\n",
-        "config.d/a.toml": 'on_preemption = "hold"\n',
+        "config.d/a.toml": 'on_preemption = "hold"\n[pools.grid]\ntargets = ["a"]\noverflow = { "b@c" = 2 }\n',
         "config.d/b.toml": '\r\nOn_Preemption = "requeue"\r\n',
     }
     settings = json.loads(run("config", "--json", files=files)[1])["settings"]
-    assert settings["blah_job_wrapper"] == {"value": "b", "from": f"{tmp_path}/blah.config:2"}
-    assert settings["on_preemption"] == {"value": "requeue", "from": f"{tmp_path}/config.d/b.toml:2"}
+    assert settings["blah_job_wrapper"] == {"value": "b", "place": f"{tmp_path}/blah.config:2"}
+    assert settings["on_preemption"] == {"value": "requeue", "place": f"{tmp_path}/config.d/b.toml:2"}
+    assert settings["pools"]["value"] == {"grid": {"targets": {"a": 1}, "overflow": {"b@c": 2}, "max_pending": 20}}
+    assert settings["staging_dir"] == {"value": "", "place": None}
     code, table, errors = run("config", files={"config.d/c.toml": "typo = 1"})
     assert (code, "c.toml: unknown setting typo" in errors) == (2, True)
-    assert re.search(r"^one_task_per_core +false +default$", table, re.MULTILINE)
+    assert re.search(r"^one_task_per_core +default +false$", table, re.MULTILINE)
 
 
 def test_init_overwrites_nothing(run):

@@ -22,7 +22,7 @@ def gahp_path(survey: Survey) -> str:
 
 def program(survey: Survey) -> Findings:
     path, place = gahp_path(survey), survey.knob_place(gahp_knob(survey), "GRIDMANAGER")
-    fix = "Set BACKFILL_GAHP, and through it SLURM_GAHP, to the full path of a blahp-py-gahp that every user can run."
+    fix = "Set SLURM_GAHP to the full path of a blahp-py-gahp that every user can run."
     # Root can run a program in /root, and a grid user cannot.
     user = {} if os.getuid() else as_user(survey.sample_owner)
     try:

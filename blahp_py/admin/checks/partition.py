@@ -2,7 +2,7 @@
 
 from blahp_py.admin.checks.finding import Findings, fault, warning
 from blahp_py.admin.checks.survey import Survey
-from blahp_py.admin.common.cluster import max_minutes
+from blahp_py.admin.common.cluster import max_minutes, route_limits
 
 SHORT_GRACE_SECONDS = 60
 _OTHER_WEIGHTS = ("Age", "Assoc", "FairShare", "JobSize", "QOS")
@@ -97,14 +97,8 @@ def _limits(survey: Survey) -> Findings:
     if not nodes:
         yield fault("The pilots' partition has no nodes.", survey.partition_place, "Set Nodes=ALL.")
         return
-    limits = {
-        "BACKFILL_NODE_CORES": max(node.cores for node in nodes),
-        "BACKFILL_NODE_MEMORY": max(node.memory_mb for node in nodes),
-        "BACKFILL_NODE_GPUS": max(node.gpus for node in nodes),
-        "BACKFILL_MAX_MINUTES": max_minutes(survey.partition),
-    }
-    for knob, limit in limits.items():
-        if limit is not None and (allowed := survey.number(knob) or 0) > limit:
+    for knob, limit in route_limits(nodes, max_minutes(survey.partition)).items():
+        if (allowed := survey.number(knob) or 0) > limit:
             # Slurm refuses a job that is too large, but by default lets one that is too long wait for ever.
             level = fault if knob.endswith("MINUTES") else warning
             yield level(

@@ -17,13 +17,20 @@ _LISTS = {
     "SYSTEM_PERIODIC_HOLD_NAMES": ["Backfill"],
     "IMMUTABLE_JOB_ATTRS": ["remote_Queue", "remote_BatchProject", "remote_BatchExtraSubmitArgs"],
 }
-_TABLES = ("BACKFILL_FLAVOURS", "BACKFILL_ACCOUNTS", "BACKFILL_ISSUERS")
+_TABLES = ("BACKFILL_FLAVOURS", "BACKFILL_ACCOUNTS", "BACKFILL_ISSUER_VOS")
 _NUMBERS = (
-    "NODE_CORES", "NODE_MEMORY", "NODE_GPUS", "MAX_MINUTES", "DEFAULT_MEMORY_PER_CORE", "DEFAULT_MINUTES",
+    "MAX_CORES", "MAX_MEMORY", "MAX_GPUS", "MAX_MINUTES", "DEFAULT_MEMORY_PER_CORE", "DEFAULT_MINUTES",
     "MAX_IDLE_JOBS", "MAX_JOBS",
 )  # fmt: skip
 # Between them, these hold every setting of the kit that the schedd uses.
-_LOADED = ("SUBMIT_REQUIREMENT_BackfillRequest", "SUBMIT_REQUIREMENT_BackfillGrid", "SLURM_GAHP", "BACKFILL_QUEUE")
+_LOADED = (
+    "SUBMIT_REQUIREMENT_BackfillRequest",
+    "SUBMIT_REQUIREMENT_BackfillGrid",
+    "SLURM_GAHP",
+    "BACKFILL_GRID_RESOURCE",
+    "BACKFILL_PARTITION",
+    "BACKFILL_CE_REQUIREMENTS",
+)
 
 
 def routes(survey: Survey) -> Findings:
@@ -40,11 +47,12 @@ def schedd(survey: Survey) -> Findings:
     condor = survey.condor
     for name in _LOADED:
         done = run_tool("condor_config_val", "-schedd", name, env=condor.environment, check=False)
-        if done.returncode and "Not defined" not in done.stdout + done.stderr:
+        is_undefined = "Not defined" in done.stdout + done.stderr  # Not every release fails for that.
+        if done.returncode and not is_undefined:
             service = "condor-ce" if condor.is_ce else "condor"
             yield fault("The schedd does not answer.", condor.knob("LOG").value, f"Start the service {service}.")
             return
-        if ([] if done.returncode else done.stdout.split()) != condor.knob(name).value.split():
+        if ([] if is_undefined else done.stdout.split()) != condor.knob(name).value.split():
             problem = f"The schedd runs with an older {name} than the files give."
             yield fault(problem, condor.config_folder, f"Run {condor.reconfig_command}.")
             return
@@ -80,9 +88,13 @@ def _other_routes(survey: Survey) -> Findings:
 
 def _sample(survey: Survey) -> Findings:
     """With none of the gateway's own files, which have checks of their own."""
-    expected = {"partition": survey.queue_name, "cpus-per-task": "1", "mem": "100M", "time": "2"}
+    expected = {"partition": survey.queue_name.partition("@")[0], "cpus-per-task": "1", "mem": "100M", "time": "2"}
     try:
-        options = survey.chain(Config()).follow(sample_job()).translation.options
+        chain = survey.chain(Config())
+        job = chain.grid_job(sample_job())
+        if survey.is_hosted:
+            job["GridResource"] = "batch slurm"  # No path of the login node goes into these options.
+        options = chain.follow(job).translation.options
     except GatewayError as error:
         cause = error.cause if isinstance(error, SiteError) else error
         knob = "SUBMIT_REQUIREMENT_NAMES" if "would refuse" in str(cause) else "JOB_ROUTER_SOURCE_JOB_CONSTRAINT"

@@ -32,19 +32,25 @@ class Survey:
         return Cluster(self.config, self.target.cluster)
 
     @property
+    def is_hosted(self) -> bool:
+        """Slurm and the gateway are on a login node."""
+        return len(self.condor.knob("BACKFILL_GRID_RESOURCE").words) > len(["batch", "slurm"])
+
+    @property
     def queue_name(self) -> str:
         return self.condor.knob("BACKFILL_PARTITION").value or "backfill"
 
     @property
     def pool(self) -> Pool | None:
-        return None if self.condor.knob("BACKFILL_CLUSTER").value else self.config.settings.pool(self.queue_name)
+        return self.config.settings.pool(self.queue_name)
 
     @property
     def target(self) -> Target:
         """The partition that the checks of Slurm look at."""
         if self.pool:
             return self._target or self.pool.targets[0]
-        return Target(self.queue_name, self.condor.knob("BACKFILL_CLUSTER").value)
+        partition, _, cluster = self.queue_name.partition("@")
+        return Target(partition, cluster)
 
     @cached_property
     def of_each_target(self) -> list["Survey"]:

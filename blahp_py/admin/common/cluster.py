@@ -123,6 +123,13 @@ def max_minutes(partition: dict[str, str]) -> int | None:
     return int(limit[1] or 0) * 1440 + int(limit[2]) * 60 + int(limit[3]) if limit else None
 
 
+def route_limits(nodes: list[Node], minutes: int | None) -> dict[str, int]:
+    """By the route's setting, the most that these nodes can give one job."""
+    sizes = zip(*((node.cores, node.memory_mb, node.gpus) for node in nodes), strict=True)
+    names = ("BACKFILL_MAX_CORES", "BACKFILL_MAX_MEMORY", "BACKFILL_MAX_GPUS")
+    return dict(zip(names, map(max, sizes), strict=False)) | ({"BACKFILL_MAX_MINUTES": minutes} if minutes else {})
+
+
 def _gpus(gres: str) -> int:
     return sum(map(int, re.findall(r"(?:^|,)gpu(?::[^:,(]+)?:(\d+)(?=$|[,(])", gres)))
 

@@ -125,7 +125,7 @@ class NodeGuard:
         if blocks.own(cluster) or 0 < settings.node_guard_failures <= detector.longest_streak():
             layout = await self._surveyor.layout(cluster)
             size = len(layout.of(",".join(self._partitions.get(cluster, ())))) or USUAL_CLUSTER_SIZE
-            rules = Rules(settings.node_guard_failures, 60 * settings.node_guard_minutes, size)
+            rules = Rules(settings.node_guard_failures, 60 * settings.node_guard_block_minutes, size)
             for decision in detector.decide(self._blocklist.blocks, rules, time.time()):
                 log.warning("node guard: %s %s: %s", decision.action, decision.subject, decision.reason)
                 self._blocklist.add(decision)
