@@ -1,14 +1,28 @@
 """What must hold for any bytes, parser by parser. A target may raise only the errors that a user is meant to read."""
 
+import asyncio
 import contextlib
+import json
 import os
+import tomllib
+from pathlib import Path
 
+from blahp_py.admin.offline.reading import read_ads
+from blahp_py.admin.querying.formats import for_programs
+from blahp_py.admin.querying.times import local_time
+from blahp_py.backfill import checks, hostlist, orders
+from blahp_py.backfill.blocks import Blocks
+from blahp_py.config.checking import with_setting
 from blahp_py.config.loading import Config
+from blahp_py.config.pools import as_table, read_pools
+from blahp_py.config.settings import Settings
 from blahp_py.errors import BadRequest
 from blahp_py.gateway.files.exit_record import parse_exit_record
+from blahp_py.memory_file import memory_file
 from blahp_py.protocol.session import Session
 from blahp_py.protocol.wire import LineReader
-from blahp_py.slurm import output
+from blahp_py.slurm import http, output
+from blahp_py.slurm.channels import BROKEN
 from blahp_py.slurm.interface import SlurmError
 from blahp_py.translate import syntax
 from blahp_py.translate.ad import SubmitAd
@@ -113,3 +127,62 @@ def exit_record(text):
     record = parse_exit_record(text)
     assert record.seconds >= 0
     assert "".join([record.node, record.stop_signal, *(why for _, why in record.errors)]).isprintable()
+
+
+@target("n[01-04,07]x[1-2],gpu1 a9,a10,a010")
+def host_lists(text):
+    names = hostlist.expand(text)
+    assert all(map(hostlist.is_name, names))
+    assert sorted(hostlist.expand(hostlist.compress(names))) == sorted(names)
+
+
+@target(
+    '{"version": 1, "at": 1.5, "policy": "node", "action": "block", "subject": "n[1-2]@b", "reason": "r",'
+    ' "scope": "vo:a", "by": "check:c", "until": 99999999999}\n'
+    '{"version": 1, "at": 2e9, "policy": "node", "action": "unblock", "subject": "n1@b", "reason": "", "by": "a"}\n'
+)
+def orders_file(text):
+    with memory_file(text) as file:
+        given = orders.read(Path(f"/dev/fd/{file.fileno()}"))
+    assert all(each.range for each in Blocks(given).standing(0))
+    for moment in (moment for order in given for moment in (order.at, order.until)):
+        json.dumps([for_programs({"at": moment}), local_time(moment)], allow_nan=False)
+
+
+@target('["c*"]\ngroups = ["vo: a", "everyone"]\nstates = "warning"\nsoft = true\n')
+def checks_table(text):
+    table = checks.parse_table(text)
+    assert all(rule.groups and rule.states for rule in checks.rules_for("check", table))
+
+
+@target(
+    'on_preemption = "Hold"\nretire_after_days = 0.5\nblah_job_env_confs = ["a"]\nslurmrestd_url = "https://h:1/p"\n',
+    '[pools.grid]\ntargets = { "a@b" = 3 }\noverflow = ["c"]\nmax_pending = 2\n',
+)
+def settings(text):
+    found = Settings()
+    with contextlib.suppress(ValueError, RecursionError):
+        for key, value in tomllib.loads(text).items():
+            found = with_setting(found, key, value)
+    assert read_pools(json.loads(json.dumps(as_table(found.pools), allow_nan=False))) == found.pools
+
+
+@target('-- Schedd\nA = "x\\"\nB = { 1 }\n\nA = 2\n', "// c\n[ A = \"]\"; B = [ C = 1 ] ], /* c */ [ 'a b' = 1 ]")
+def ad_files(text):
+    assert read_ads(text)
+
+
+@target(
+    "HTTP/1.1 200 OK\r\nContent-Length: 2\r\nConnection: close\r\n\r\n{}",
+    "HTTP/1.1 200\r\nTransfer-Encoding: chunked\r\n\r\n2;x\r\n{}\r\n0\r\nA: b\r\n\r\n",
+)
+def http_answer(text):
+    async def read():
+        reader = asyncio.StreamReader()
+        reader.feed_data(data)
+        reader.feed_eof()
+        return await http.read_answer(reader)
+
+    data = os.fsencode(text)
+    with contextlib.suppress(*BROKEN):
+        assert len(asyncio.run(read()).body) < len(data)

@@ -44,7 +44,9 @@ def effects(given: Ad, preview: Preview, chain: Chain, typed: Collection[str]) -
 
 
 def _says_something(ad: Ad, name: str) -> bool:
-    is_blank = repr(ad.lookup(name)) == "undefined" or value(ad, name) in ("", "/dev/null")
+    text = repr(ad.lookup(name))
+    # condor_submit writes a RequestMemory in terms of MemoryUsage into a job that asks for none.
+    is_blank = text == "undefined" or "MemoryUsage" in text or value(ad, name) in ("", "/dev/null")
     return not is_blank and not _BOOKKEEPING.fullmatch(name)
 
 
