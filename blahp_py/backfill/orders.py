@@ -4,7 +4,6 @@ import dataclasses
 import fcntl
 import json
 import logging
-import math
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -17,6 +16,8 @@ log = logging.getLogger(__name__)
 PATH = Path("/etc/blahp-py/orders.jsonl")
 VERSION = 1
 MAX_SIZE = 32 << 20
+MAX_TIME = 1e11
+"""Some 3,000 years from now. A time in milliseconds is later, and has no date to be shown as."""
 
 
 def append(path: Path, decisions: Iterable[Decision]) -> None:
@@ -61,8 +62,11 @@ def _parse(line: str) -> Decision:
     if not isinstance(fields, dict) or fields.pop("version", None) != VERSION:
         raise ValueError(f"it is not an order of format {VERSION}")
     for name, value in fields.items():
-        if not (math.isfinite(value) if name in ("at", "until") else isinstance(value, str)):
-            raise ValueError(f"{name} has the wrong type")
+        if name in ("at", "until"):
+            if not 0 <= value < MAX_TIME:
+                raise ValueError(f"{name} is not in seconds since 1970")
+        elif not isinstance(value, str):
+            raise ValueError(f"{name} is not a string")
     return Decision(**fields)
 
 

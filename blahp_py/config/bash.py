@@ -1,7 +1,9 @@
 """Sources the site's bash files, within limits of time and output."""
 
+import codecs
 import contextlib
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -19,7 +21,8 @@ OUTPUT_LIMIT = 1 << 20
 
 
 def read_shell_file(path: Path) -> str:
-    return path.read_text(encoding="utf-8-sig", errors="surrogateescape")
+    """Decoded as arguments and paths are, so that bash gets the same bytes back in any locale."""
+    return re.sub(r"\r\n?", "\n", os.fsdecode(path.read_bytes().removeprefix(codecs.BOM_UTF8)))
 
 
 def source_command(path: Path) -> str:

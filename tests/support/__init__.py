@@ -1,1 +1,1 @@
-"""What tests, benchmarks and the demo use to drive a site. docs/contributing.md gives the tour."""
+"""What tests, benchmarks and the demo use to drive a site. docs/test-site.md gives the tour."""

@@ -1,6 +1,9 @@
 """TOML files and blah.config."""
 
 import dataclasses
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -43,6 +46,16 @@ def test_every_key_of_blah_config(site_files, start, line_end):
     assert BLAH_KEYS.keys() == KEYS.keys()
     assert config.settings == Settings(**{key.lower(): value for key, (_, value) in BLAH_KEYS.items()})
     assert (config.faults, config.environment["SLURM_CONF"]) == ([], "/c")
+
+
+def test_blah_config_keeps_its_bytes_in_a_locale_that_is_not_utf_8(tmp_path):
+    (path := tmp_path / "blah.config").write_bytes("# Zoë\r\nblah_job_wrapper=/opt/mañana\r\n".encode())
+    program = (
+        "import os, pathlib, sys; from blahp_py.config.blah_config import read_blah_config as read;"
+        "os.write(1, os.fsencode(read([pathlib.Path(sys.argv[1])]).values['blah_job_wrapper'][0]))"
+    )
+    ascii_locale = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0"}
+    assert subprocess.check_output([sys.executable, "-c", program, path], env=ascii_locale) == "/opt/mañana".encode()
 
 
 def test_each_layer_beats_those_below_and_is_named_as_the_source(site_files):

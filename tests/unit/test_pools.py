@@ -91,9 +91,10 @@ def test_a_bad_line_costs_no_other_order(tmp_path, caplog):
     order, path = Decision(1, "gateway", "standby", "", ""), tmp_path / "orders.jsonl"
     line = {"version": 1, **dataclasses.asdict(order)}
     bad = [line | {"version": 2}, line | {"at": "noon"}, line | {"subject": 1}, line | {"colour": ""}, []]
+    bad += [line | {"until": 1.8e12}, line | {"at": -1e300}]
     path.write_text("\r\n".join(["\ufeff" + json.dumps(line), "", *map(json.dumps, bad), '{"version": 1, "a']))
     orders.append(path, [order])
-    assert (orders.read(path), len(caplog.records)) == ([order, order], 6)
+    assert (orders.read(path), len(caplog.records)) == ([order, order], 8)
 
 
 def test_a_full_file_takes_no_order(tmp_path, monkeypatch):

@@ -11,7 +11,7 @@ _OTHER_WEIGHTS = ("Age", "Assoc", "FairShare", "JobSize", "QOS")
 def partition(survey: Survey) -> Findings:
     name, cluster = survey.partition_name, survey.cluster
     if name not in cluster.partitions:
-        fix = f"Name another, or include backfill.conf in {cluster.file} and restart slurmctld."
+        fix = f"Name another, or include backfill.conf in {cluster.file} and run scontrol reconfigure."
         place = survey.setting_place("pools") if survey.pool else survey.knob_place("BACKFILL_PARTITION")
         yield fault(f"Slurm has no partition {name}.", place, fix)
         return
