@@ -14,12 +14,12 @@ import typer
 from blahp_py.account import user_name
 from blahp_py.admin.common.htcondor import HTCondor
 from blahp_py.admin.common.output import JsonOption, plain, print_json, print_line, print_table, warn
+from blahp_py.admin.offline.ads import Ad, has, job_id, value
 from blahp_py.admin.offline.chain import Chain, Preview
 from blahp_py.admin.offline.effects import effects
-from blahp_py.admin.offline.gridmanager import value
 from blahp_py.admin.offline.origins import origins
-from blahp_py.admin.offline.reading import Ad, read_ads, read_text
-from blahp_py.admin.offline.routing import GRID, job_id
+from blahp_py.admin.offline.reading import read_ads, read_text
+from blahp_py.admin.offline.routing import GRID
 from blahp_py.admin.offline.submitting import custom_attributes, submitted_jobs
 from blahp_py.backfill import orders
 from blahp_py.backfill.blocks import Blocks
@@ -85,7 +85,7 @@ def _router(config: Path | None) -> Iterator[HTCondor]:
 
 
 def _report(ad: Ad, chain: Chain, typed: list[str] | None) -> Report:
-    report: Report = {"job": job_id(ad) if "ClusterId" in ad else None}
+    report: Report = {"job": job_id(ad) if has(ad, "ClusterId") else None}
     try:
         preview = chain.follow(ad)
     except BadRequest as error:

@@ -7,6 +7,7 @@ import os
 import tomllib
 from pathlib import Path
 
+from blahp_py.admin.offline.chain import Chain
 from blahp_py.admin.offline.reading import read_ads
 from blahp_py.admin.querying.formats import for_programs
 from blahp_py.admin.querying.times import local_time
@@ -167,9 +168,14 @@ def settings(text):
     assert read_pools(json.loads(json.dumps(as_table(found.pools), allow_nan=False))) == found.pools
 
 
-@target('-- Schedd\nA = "x\\"\nB = { 1 }\n\nA = 2\n', "// c\n[ A = \"]\"; B = [ C = 1 ] ], /* c */ [ 'a b' = 1 ]")
+@target(
+    '-- Schedd\nClusterId = 1\nCmd = "x\\"\nIwd = "/"\nArgs = "\udce9"\n'
+    'remote_Arguments = "a"\nCERequirements = "Args"\n\nArgs = { 2 }\n',
+    "// c\n[ A = \"]\"; B = [ C = 1 ] ], /* c */ [ 'a b' = 1 ]",
+)
 def ad_files(text):
-    assert read_ads(text)
+    for given in read_ads(text):
+        assert Chain(_translator, "pilot").follow(given).translation.script.startswith("#!")
 
 
 @target(

@@ -159,6 +159,15 @@ def test_a_submit_description_runs_no_command(run, line):
     assert (code, "runs no commands" in errors) == (2, True)
 
 
+def test_jobs_whose_strings_are_not_utf_8(run):
+    job = f'ClusterId = 1\n{AD}Args = "caf\xe9"\nremote_Arguments = "th\xe9"\nremote_JobOwner = "zo\xeb"\n\n'
+    code, printed, _ = run("translate", "--json", "--explain", "jobs", files={"jobs": 2 * job.encode("latin-1")})
+    assert code == 0
+    for each in json.loads(printed)["jobs"]:
+        assert re.search(r"th\\(351|xe9)", each["script"], re.IGNORECASE)
+        assert "caf" not in each["script"]
+
+
 def test_config_gives_the_line_that_won(run, tmp_path):
     files = {
         "blah.config": "blah_job_wrapper=a\nexport blah_job_wrapper=b\n#blah_job_wrapper=c\n",

@@ -4,8 +4,8 @@ import time
 from dataclasses import dataclass, field
 
 from blahp_py.admin.common.htcondor import HTCondor
+from blahp_py.admin.offline.ads import Ad, has
 from blahp_py.admin.offline.gridmanager import build_submit_ad
-from blahp_py.admin.offline.reading import Ad
 from blahp_py.admin.offline.routing import queued, routed
 from blahp_py.backfill.avoidance import Layout, Wishes, avoidance
 from blahp_py.backfill.blocks import Blocks, scopes_of
@@ -49,7 +49,7 @@ class Chain:
 
     def is_job(self, ad: Ad) -> bool:
         """As against a submit ad, which holds neither attribute."""
-        return bool(self.router) or "JobUniverse" in ad or "ClusterId" in ad
+        return bool(self.router) or has(ad, "JobUniverse") or has(ad, "ClusterId")
 
     def follow(self, given: Ad) -> Preview:
         if not self.is_job(given):

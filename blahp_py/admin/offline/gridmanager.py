@@ -5,7 +5,8 @@ import re
 
 import classad2
 
-from blahp_py.admin.offline.reading import Ad, parse_expression
+from blahp_py.admin.offline.ads import Ad, has, text, value
+from blahp_py.admin.offline.reading import parse_expression
 from blahp_py.errors import BadRequest
 
 _ARGUMENTS = ("Args", "Arguments")
@@ -33,29 +34,17 @@ def build_submit_ad(job: Ad, pool: str) -> Ad:
     return ad
 
 
-def value(ad: Ad, name: str) -> object:
-    try:
-        found = ad.eval(name) if name in ad else None
-    except UnicodeDecodeError as error:
-        return error.object.decode(errors="surrogateescape")
-    return None if isinstance(found, classad2.Value) else found
-
-
-def text(ad: Ad, name: str) -> str:
-    return found if isinstance(found := value(ad, name), str) else ""
-
-
 def _string(content: str) -> object:
     """Also of bytes that are not UTF-8."""
     return parse_expression('"' + re.sub(r'["\\]', r"\\\g<0>", content) + '"')
 
 
 def _literal(job: Ad, name: str) -> object:
-    return job.lookup(name).simplify(job) if name in job else classad2.ExprTree("undefined")
+    return job.lookup(name).simplify(job) if has(job, name) else classad2.ExprTree("undefined")
 
 
 def _is_plain(job: Ad, name: str) -> bool:
-    return name in job and not isinstance(value(job, name), list | classad2.ClassAd)
+    return has(job, name) and not isinstance(value(job, name), list | classad2.ClassAd)
 
 
 def _ce_requirements(job: Ad) -> str:
@@ -65,7 +54,7 @@ def _ce_requirements(job: Ad) -> str:
     elif isinstance(wanted, classad2.ClassAd):
         scope, names = wanted, list(wanted)
     else:
-        return repr(job.lookup("CERequirements")) if "CERequirements" in job else ""
+        return repr(job.lookup("CERequirements")) if has(job, "CERequirements") else ""
     return " && ".join(f"{name} == {_literal(scope, name)!r}" for name in names if _is_plain(scope, name))
 
 
@@ -92,7 +81,7 @@ def _add_names(ad: Ad, job: Ad, pool: str) -> None:
 def _add_remote_attributes(ad: Ad, job: Ad) -> None:
     remote = {name[len(_REMOTE) :]: job.lookup(name) for name in job if re.match(f"{_REMOTE}.", name, re.I)}
     for group in _ARGUMENTS, _ENVIRONMENT:
-        if any(_REMOTE + name in job for name in group):
-            for name in group:
-                ad.pop(name, None)
+        if any(has(job, _REMOTE + name) for name in group):
+            for name in set(group).intersection(ad):
+                del ad[name]
     ad.update(remote)

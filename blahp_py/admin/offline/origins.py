@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from blahp_py.admin.common.lines import place_of_setting, places_of
+from blahp_py.admin.offline.ads import has
 from blahp_py.admin.offline.chain import Preview
 from blahp_py.backfill import avoidance, orders
 from blahp_py.config.loading import Config, ShellFile
@@ -60,7 +61,7 @@ def _with_value(cause: str, preview: Preview, config: Config) -> str:
 def _name_in_job(name: str, preview: Preview) -> str:
     job = preview.grid_job or ()
     others = {"Queue": "BatchQueue", "GPUNumber": "RequestGPUs"}
-    return next((each for each in (f"remote_{name}", others.get(name, name)) if each in job), name)
+    return next((each for each in (f"remote_{name}", others.get(name, name)) if has(job, each)), name)
 
 
 def _overridden(directive: Directive, later: list[Directive], preview: Preview) -> dict[str, str]:

@@ -4,16 +4,14 @@ import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import classad2
 
+from blahp_py.admin.offline.ads import Ad, has
 from blahp_py.errors import BadRequest
 from blahp_py.text import excerpt
 from blahp_py.translate.ad import STRING, check_limits
-
-Ad: TypeAlias = Any
-"""A classad2.ClassAd. The library has no types."""
 
 MAX_FILE_SIZE = 16 << 20
 _COMMENT = r"//[^\n]*+|/\*.*?\*/|\#[^\n]*+"
@@ -46,7 +44,7 @@ def long_ads(text: str) -> list[Ad]:
     """A blank line starts a new ad only if what follows repeats an attribute, so a typed ad can have paragraphs."""
     ads: list[Ad] = []
     for paragraph in _paragraphs(text):
-        if not ads or any(name in ads[-1] for name in paragraph):
+        if not ads or any(has(ads[-1], name) for name in paragraph):
             ads.append(classad2.ClassAd())
         ads[-1].update(paragraph)
     return ads

@@ -8,8 +8,8 @@ import classad2
 
 from blahp_py.admin.common.htcondor import HTCondor
 from blahp_py.admin.common.tools import run_tool
-from blahp_py.admin.offline.gridmanager import text, value
-from blahp_py.admin.offline.reading import Ad, long_ads
+from blahp_py.admin.offline.ads import Ad, copy_of, job_id, text, value
+from blahp_py.admin.offline.reading import long_ads
 from blahp_py.errors import BadRequest, GatewayError, SiteError
 from blahp_py.memory_file import memory_file, text_of
 from blahp_py.text import one_line
@@ -27,14 +27,6 @@ def queued(job: Ad, owner: str) -> Ad:
     if not text(ad, "GlobalJobId"):
         ad["GlobalJobId"] = f"localhost#{job_id(ad)}#0"
     return ad
-
-
-def job_id(job: Ad) -> str:
-    return f"{value(job, 'ClusterId')}.{value(job, 'ProcId')}"
-
-
-def copy_of(ad: Ad) -> Ad:
-    return classad2.ClassAd(repr(ad))
 
 
 def routed(job: Ad, condor: HTCondor) -> Ad:
