@@ -1,6 +1,7 @@
-"""Runs inside a site, with the cache at /cache: `rounds.py SCALE fill|measure`. Prints the tables."""
+"""Runs inside a site, with the cache at /cache: `rounds.py SCALE [PART...]`. Prints their tables, in JSON."""
 
 import contextlib
+import json
 import os
 import random
 import shutil
@@ -9,6 +10,7 @@ import sys
 import time
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
@@ -29,6 +31,11 @@ KINDS = ("SQLite", "PostgreSQL")
 LOOKUPS = 200
 # These spare the fill the write-ahead log, and speed up its indexes. We measure with the defaults.
 FOR_FILLING = ("wal_level=minimal", "max_wal_senders=0", "maintenance_work_mem=1GB", "work_mem=256MB")
+
+
+class Intake(NamedTuple):
+    rate: float
+    memory: float
 
 
 class Bench:
@@ -79,35 +86,44 @@ class Bench:
             "memory of `jobs --csv`, for 1% of all jobs (MiB)": pair(listing["small"][1], listing["large"][1]),
         }
 
-    def measure_intake(self, kinds):
-        """Into a new archive, and into the large one."""
+    def measure_intake(self):
+        """By database. A schedd's new ids follow its old ones, and those of a gateway that joins start at 1."""
+        with self._news(first=1) as take_in:
+            new = {kind: take_in(self.url(kind, "scratch", empty=True)) for kind in KINDS}
+            joining = {kind: take_in(self.url(kind, "large")) for kind in KINDS}
+        with self._news(first=2 * self.large + 3) as take_in:
+            large = {kind: take_in(self.url(kind, "large")) for kind in KINDS}
+        return {
+            kind: {
+                "jobs taken in a second": pair(new[kind].rate, large[kind].rate),
+                "the same, from a gateway that joins": pair(new[kind].rate, joining[kind].rate),
+                "memory of an import (MiB)": pair(new[kind].memory, large[kind].memory),
+            }
+            for kind in KINDS
+        }
+
+    @contextlib.contextmanager
+    def _news(self, first):
+        """A ledger and a history with the jobs from `first` on. Gives a function that has an archive copy them."""
         folder = site.make_folder("/var/tmp/blahp-py-pilot", "pilot")
-        specimen.write_ledger(folder / "ledger.sqlite", self.specimen, self.intake)
+        specimen.write_ledger(folder / "ledger.sqlite", self.specimen, self.intake, first)
         shutil.chown(folder / "ledger.sqlite", "pilot")
         SPOOL.mkdir(exist_ok=True)
-        specimen.write_history(SPOOL / "history", self.specimen, self.intake)
-        figures = {}
-        for kind in kinds:
-            new, large = (
-                self._take_in(url) for url in (self.url(kind, "scratch", empty=True), self.url(kind, "large"))
-            )
-            figures[kind] = {
-                "jobs taken in a second": pair(self.intake / new[0], self.intake / large[0]),
-                "memory of that import (MiB)": pair(new[1], large[1]),
-            }
+        specimen.write_history(SPOOL / "history", self.specimen, self.intake, first)
+        yield lambda url: self._take_in(url, last=first + 2 * self.intake - 1)
         shutil.rmtree(folder), (SPOOL / "history").unlink()
-        return figures
 
-    def _take_in(self, url):
+    def _take_in(self, url, last):
         # Under a new host name, so that an archive from the cache has not seen these jobs.
         gateway = f"run{time.time_ns()}"
         site.sh(f"echo 127.0.0.1 {gateway} >>/etc/hosts && hostname {gateway}")
-        measured = run(url, "archive")
+        os.sync()  # Or else this import would wait for the disk to take the last one's writes
+        seconds, memory = run(url, "archive")
         site.run("hostname", "gateway")
         with contextlib.closing(Archive(url)) as archive:
             assert sum(total.attempts for total in totals(archive, gateway)) == self.intake
-            assert len(find_jobs(archive, f"{2 * self.intake}.0", gateway)[0].condor_jobs) == 2
-        return measured
+            assert len(find_jobs(archive, f"{last}.0", gateway)[0].condor_jobs) == 2
+        return Intake(self.intake / seconds, memory)
 
     def compare_with_condor_history(self):
         """Of the job in the middle, and with -limit 1, so that condor_history stops half way."""
@@ -138,17 +154,22 @@ class Bench:
         lines = [f"| {self.queue:,} jobs in the queue | {headings} |", "| --- | --: | --: | --: |"]
         return lines + [f"| {kind} | {' | '.join(map(number, self.queues[kind].measure()))} |" for kind in KINDS]
 
-    def tables(self):
+    def measure_scale(self):
         queries = {kind: self.measure_queries(kind) for kind in KINDS}
-        comparison = self.compare_with_condor_history()
-        intake = self.measure_intake(KINDS)
+        figures = {kind: intake | queries[kind] for kind, intake in self.measure_intake().items()}
         lines = [f"| figure | database | small archive | {self.large:,} jobs | large ÷ small |"]
         lines += ["| --- | --- | --: | --: | --: |"]
-        figures = {kind: intake[kind] | queries[kind] for kind in KINDS}
-        lines += [f"| {name} | {kind} | {figures[kind][name]} |" for name in figures["SQLite"] for kind in KINDS]
+        return lines + [f"| {name} | {kind} | {figures[kind][name]} |" for name in figures["SQLite"] for kind in KINDS]
+
+    def tables(self, parts):
+        rounds = {
+            "scale": self.measure_scale,
+            "look-up": self.compare_with_condor_history,
+            "mirror": self.measure_mirror,
+        }
         condor, postgres = site.sh("condor_version").split()[1], self.server.psql("SHOW server_version").split()[0]
         machine = f"On {os.cpu_count()} cores, with HTCondor {condor} and PostgreSQL {postgres}."
-        return "\n".join([*lines, "", *comparison, "", *self.measure_mirror(), "", machine])
+        return {part: "\n".join([*rounds[part](), "", machine]) for part in parts}
 
 
 def lookup_seconds(url, ce_jobs, id_of="{}.0".format):
@@ -173,6 +194,5 @@ if __name__ == "__main__":
     os.environ["SQLITE_TMPDIR"] = str(CACHE)
     with postgresql.Server(CACHE / "postgresql", *FOR_FILLING) as started:
         Bench(float(sys.argv[1]), started).prepare()
-    if sys.argv[2] == "measure":
-        with postgresql.Server(CACHE / "postgresql") as started:
-            print(Bench(float(sys.argv[1]), started).tables())
+    with postgresql.Server(CACHE / "postgresql") as started:
+        print(json.dumps(Bench(float(sys.argv[1]), started).tables(sys.argv[2:])))

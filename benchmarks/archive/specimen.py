@@ -25,9 +25,9 @@ def take(path):
     return json.loads(path.read_text())
 
 
-def ads_of(specimen, pilots):
+def ads_of(specimen, pilots, first=1):
     """Each cluster's number and ad. The ids are those of `Ledger`."""
-    for number in range(1, 2 * pilots, 2):
+    for number in range(first, first + 2 * pilots, 2):
         grid = f'RoutedFromJobId = "{number}.0"\nGridJobId = "batch slurm gateway slurm/20260101/{100 + number}"\n'
         ce = f'RoutedToJobId = "{number + 1}.0"\n'
         for cluster, ad in (number, specimen["ce"] + ce), (number + 1, specimen["grid"] + grid):
@@ -35,10 +35,10 @@ def ads_of(specimen, pilots):
             yield cluster, f"ClusterId = {cluster}\n{own}{ad}"
 
 
-def write_history(path, specimen, pilots):
+def write_history(path, specimen, pilots, first=1):
     with path.open("w") as file:
         offset = position = 0
-        for cluster, ad in ads_of(specimen, pilots):
+        for cluster, ad in ads_of(specimen, pilots, first):
             banner = f'*** Offset = {offset} ClusterId = {cluster} ProcId = 0 Owner = "pilot" CompletionDate = {T0}\n'
             offset = position + len(ad)
             position += file.write(ad + banner)
@@ -52,10 +52,10 @@ def write_snapshot(path, specimen, pilots):
             file.write(f"101 0{cluster}.-1 Job\n{lines}101 {cluster}.0 Job\n103 {cluster}.0 JobStatus 2\n")
 
 
-def write_ledger(path, specimen, pilots):
+def write_ledger(path, specimen, pilots, first):
     ledger = Ledger(path)
     with ledger.connection:
         ledger.connection.execute("BEGIN")
-        for number in range(1, 2 * pilots, 2):
-            ledger.run(number, at=T0 + number, script=specimen["script"])
+        for step in range(0, 2 * pilots, 2):
+            ledger.run(first + step, at=T0 + step, script=specimen["script"])
     ledger.connection.close()

@@ -32,7 +32,8 @@ def without_secrets(lines: bytes) -> bytes:
 
 
 def pack(lines: bytes) -> bytes:
-    return zlib.compress(lines, 1)
+    # An ad is a few KiB, and setting up the default window would take longer than packing it.
+    return zlib.compress(lines, level=1, wbits=12)
 
 
 def unpack(packed: bytes) -> str:

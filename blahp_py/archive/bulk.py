@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
-from sqlalchemy.dialects import sqlite
+from sqlalchemy.dialects import postgresql, sqlite
 
 # PostgreSQL would try to pack a script or an ad again, and then cut it up.
 _ROWS_IN_ONE_PIECE = "WITH (toast_tuple_target = 8160)"
@@ -73,8 +73,6 @@ def _write(connection: sa.Connection, table: sa.Table, rows: Collection[Row], fi
         statement = finish(sqlite.insert(table)).compile(connection, column_keys=names)
         connection.exec_driver_sql(str(statement), [tuple(row) for row in rows])
     else:
-        from sqlalchemy.dialects import postgresql  # It takes as long to import as a query takes
-
         staged = _stage(connection, table, rows)
         connection.execute(finish(postgresql.insert(table).from_select(names, sa.select(staged))))
         connection.exec_driver_sql(f"TRUNCATE {staged.name}")

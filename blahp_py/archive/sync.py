@@ -4,7 +4,7 @@ import json
 import math
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field
 
 import sqlalchemy as sa
@@ -122,8 +122,9 @@ class Syncer:
         behind = []
         # A few at a time, since each page waits in memory until it is stored.
         for group in (sources[start : start + READERS] for start in range(0, len(sources), READERS)):
-            for source, reading in [(source, pages.take(source, positions[source.name])) for source in group]:
-                page = reading.result()
+            readings = {pages.take(source, positions[source.name]): source for source in group}
+            for reading in as_completed(readings):
+                source, page = readings[reading], reading.result()
                 if page and page.done < 1 and len(sources) <= READERS:
                     pages.read_ahead(source, json.dumps(page.position))
                 is_stored = page is None or self._store(source.name, positions[source.name], page)

@@ -2,18 +2,24 @@
 
 import contextlib
 import hashlib
+import marshal
 import os
 import re
+import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from blahp_py.archive import bulk, schema
-from blahp_py.archive.copying.history_parser import BANNER, rows_in
+from blahp_py.archive.copying import history_parser
 from blahp_py.archive.copying.source import Page, Position, Scope
+from blahp_py.memory_file import memory_file
 
 PAGE_BYTES = 8 << 20
+WORTH_A_PROCESS = 1 << 20
 _HEAD_BYTES = 1 << 16
+_PACKAGES = Path(__file__).parents[3]
 
 
 @dataclass(frozen=True)
@@ -56,7 +62,7 @@ class HistorySource:
 def _mark_of(file: BinaryIO) -> str | None:
     """None until the first ad is whole."""
     head = file.read(_HEAD_BYTES)
-    if banner := BANNER.search(head):
+    if banner := history_parser.BANNER.search(head):
         return hashlib.sha256(head[: banner.end()]).hexdigest()
     return hashlib.sha256(head).hexdigest() if len(head) == _HEAD_BYTES else None
 
@@ -71,5 +77,17 @@ def _whole_records(data: bytes) -> tuple[bytes, int]:
 
 
 def _page(records: bytes, position: Position, done: float, scope: Scope) -> Page:
-    rows = rows_in(records, scope.gateway, scope.horizon)
+    rows = history_parser.parse(records, *scope) if len(records) < WORTH_A_PROCESS else _parsed_by_child(records, scope)
     return Page(position, lambda connection: bulk.upsert(connection, schema.condor_jobs, rows), done)
+
+
+def _parsed_by_child(records: bytes, scope: Scope) -> list[tuple[Any, ...]]:
+    with memory_file() as given, memory_file() as printed:
+        given.write(records)
+        given.seek(0)
+        command = [sys.executable, "-S", "-P", "-m", history_parser.__name__, scope.gateway, repr(scope.horizon)]
+        environment = {**os.environ, "PYTHONPATH": str(_PACKAGES)}
+        if subprocess.run(command, stdin=given, stdout=printed, env=environment, start_new_session=True).returncode:
+            raise ChildProcessError("the process that parses it has died")
+        printed.seek(0)
+        return list(marshal.loads(printed.read()))

@@ -14,7 +14,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from blahp_py.archive import ads, reports, schema
-from blahp_py.archive.copying import history, history_parser, job_queue, ledger_reader, ledger_rows, ledgers, retention
+from blahp_py.archive.copying import history, job_queue, ledger_reader, ledger_rows, ledgers, retention
 from blahp_py.archive.database import Archive
 from blahp_py.archive.jobs import JobFilter, list_attempts, list_condor_jobs
 from blahp_py.archive.location import ArchiveError
@@ -217,7 +217,7 @@ def test_a_child_process_parses_the_history_alike(gateway, archive, monkeypatch)
     expected = condor_jobs(archive)
     with archive.writing() as connection:
         connection.execute(sa.delete(schema.condor_jobs)), connection.execute(sa.delete(schema.sources))
-    monkeypatch.setattr(history_parser, "WORTH_A_PROCESS", 0)
+    monkeypatch.setattr(history, "WORTH_A_PROCESS", 0)
     assert not gateway.sync().faults
     assert (condor_jobs(archive), set(expected)) == (expected, {"1.0", "2.0"})
 
