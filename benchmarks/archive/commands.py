@@ -1,7 +1,6 @@
 """Runs and times the commands, inside a site."""
 
 import contextlib
-import socket
 import statistics
 import subprocess
 import sys
@@ -63,4 +62,4 @@ def serving(url):
 def _current_at(archive):
     s = schema.services.c
     with archive.reading() as connection:
-        return connection.scalar(sa.select(s.current_at).where(s.gateway == socket.gethostname())) or 0
+        return connection.scalar(sa.select(s.current_at).where(s.gateway == archive.gateway)) or 0

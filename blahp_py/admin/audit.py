@@ -8,12 +8,11 @@ import typer
 
 from blahp_py.admin.common.output import JsonOption, warn
 from blahp_py.admin.querying.formats import CsvOption, Format, print_rows
-from blahp_py.admin.querying.opening import update
+from blahp_py.admin.querying.opening import catch_up
 from blahp_py.archive.audit.auditing import audit, cancel_orphans
 from blahp_py.archive.audit.comparison import Finding, Kind
 from blahp_py.archive.audit.witnesses import Slurm
 from blahp_py.archive.database import Archive
-from blahp_py.archive.location import ArchiveError
 from blahp_py.config.loading import load_config
 from blahp_py.config.places import Places
 
@@ -30,7 +29,7 @@ def command(
     """Hold the archive against Slurm and the schedd. Exit 1 if they disagree."""
     form, slurm = Format.chosen(as_json, as_csv), Slurm(load_config(Places.of_this_user()))
     with contextlib.closing(Archive()) as archive:
-        findings = audit(archive, slurm, grace, lambda: _catch_up(archive))
+        findings = audit(archive, slurm, grace, lambda: catch_up(archive))
     if findings or form is not Format.TABLE:
         table = dict(zip(_HEADINGS, map(operator.itemgetter, Finding._fields), strict=True))
         print_rows(form, Finding._fields, (finding._asdict() for finding in findings), table)
@@ -42,8 +41,3 @@ def command(
         warn(f"orphans cancelled: {orphans}" if cancel else f"orphans: {orphans}. --cancel-orphans cancels them.")
     if findings:
         raise typer.Exit(HAS_FINDINGS)
-
-
-def _catch_up(archive: Archive) -> None:
-    if update(archive).is_behind:
-        raise ArchiveError("The archive has not caught up yet. Run `blahp-py archive` first.")

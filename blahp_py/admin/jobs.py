@@ -11,19 +11,22 @@ from typer.core import TyperCommand
 
 from blahp_py.admin.common.output import warn
 from blahp_py.admin.querying import classads
-from blahp_py.admin.querying.formats import CsvOption, Format, Row, duration, local_time, print_rows
+from blahp_py.admin.querying.formats import CsvOption, Format, Row, print_as_they_are, print_rows
 from blahp_py.admin.querying.opening import current_archive
 from blahp_py.admin.querying.options import ArchiveOption
-from blahp_py.admin.querying.times import parse_time
+from blahp_py.admin.querying.times import duration, local_time, parse_time
 from blahp_py.admin.querying.words import choices_in, words_in
 from blahp_py.archive import ads
 from blahp_py.archive.database import Archive
-from blahp_py.archive.jobs import JobFilter, list_attempts, list_attempts_with_ads, list_condor_jobs
+from blahp_py.archive.jobs import OUTCOMES, JobFilter, list_attempts, list_attempts_with_ads, list_condor_jobs
 from blahp_py.archive.records import Attempt, CondorJob
+from blahp_py.backfill import hostlist
+from blahp_py.classad_log import discard_classad_log
 from blahp_py.errors import BadRequest
-from blahp_py.ledger.records import End, State
+from blahp_py.ledger.records import State
 
 TABLE_LIMIT = 50
+MAX_NODES = 10_000
 Found = Iterator[tuple[Attempt | CondorJob, Any]]
 """Each row with its ClassAd, if that is needed."""
 
@@ -79,8 +82,8 @@ def command(
     user: Annotated[list[str] | None, _words("--user", "Unix users. Like the others, split by commas.")] = None,
     vo: Annotated[list[str] | None, _words("--vo", "Virtual organisations.")] = None,
     state: Annotated[list[str] | None, _words("--state", "Such as idle, running, held or ended.")] = None,
-    outcome: Annotated[list[str] | None, _words("--outcome", "Such as exited, preempted or time_limit.")] = None,
-    node: Annotated[list[str] | None, _words("--node", "Slurm's nodes.")] = None,
+    outcome: Annotated[list[str] | None, _words("--outcome", "Such as succeeded, failed or preempted.")] = None,
+    node: Annotated[list[str] | None, _words("--node", "Slurm's nodes, such as n[01-16].")] = None,
     cluster: Annotated[list[str] | None, _words("--cluster", "Slurm's clusters.")] = None,
     gateway: Annotated[list[str] | None, _words("--gateway", "The gateways' host names.")] = None,
     since: Annotated[str | None, _time("--since", meaning="Submitted since then: 2h, 3d, 2026-01-31.")] = None,
@@ -92,7 +95,8 @@ def command(
     attributes: Annotated[list[str] | None, typer.Option("--af", hidden=True)] = None,
     letters: Annotated[str | None, typer.Option("--af-letters", hidden=True)] = None,
     limit: Annotated[
-        int | None, typer.Option("--limit", "-limit", min=0, max=2**62, help=f"0 for all. A table has {TABLE_LIMIT}.")
+        int | None,
+        typer.Option("--limit", "-limit", min=0, max=2**31 - 2, help=f"0 for all. A table has {TABLE_LIMIT}."),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", "-json", help="Print JSON, for a program to read.")] = False,
     as_csv: CsvOption = False,
@@ -107,26 +111,40 @@ def command(
         raise BadRequest("The schedd knows no outcome, node or cluster. Leave out --schedd.")
     if letters is not None and not attributes:
         raise BadRequest("-af needs at least one attribute.")
+    if any(values and not words_in(values) for values in (user, vo, state, outcome, node, cluster, gateway)):
+        raise BadRequest("A filter is empty. Give it a name, or leave it out.")
     wanted = JobFilter(
         users=words_in(user),
         vos=words_in(vo),
         states=_states(state, schedd),
-        outcomes=choices_in(outcome, "--outcome", End),
-        nodes=words_in(node),
+        outcomes=choices_in(outcome, "--outcome", OUTCOMES),
+        nodes=_nodes(node or []),
         clusters=[name.lower() for name in words_in(cluster)],
-        gateways=words_in(gateway),
+        gateways=[name.lower() for name in words_in(gateway)],
         since=None if since is None else parse_time(since),
         completed_since=None if ended is None else parse_time(ended),
     )
+    discard_classad_log()
     tests = [classads.expression(text) for text in constraints or []]
     autoformat = classads.Autoformat(letters or "", attributes) if attributes else None
     is_cut = limit is None and form is Format.TABLE and not autoformat
+    shown = TABLE_LIMIT if is_cut else limit or None
+    # Told how many rows are needed, the database need not sort them all.
+    needed = shown + 1 if shown and not tests else None
     with current_archive(url) as archive:
-        found = _found(archive, wanted, schedd, with_ads=bool(tests or autoformat))
+        found = _found(archive, wanted, needed, schedd, with_ads=bool(tests or autoformat))
         matching = ((row, ad) for row, ad in found if all(classads.is_met(test, ad) for test in tests))
-        _print(itertools.islice(matching, TABLE_LIMIT if is_cut else limit or None), form, autoformat, schedd)
+        _print(itertools.islice(matching, shown), form, autoformat, schedd)
         if is_cut and next(matching, None):
             warn(f"these are the newest {TABLE_LIMIT}. --limit 0 shows all.")
+
+
+def _nodes(lists: list[str]) -> list[str]:
+    """With each list itself, which is what a job on several nodes has."""
+    names = [*hostlist.expand(",".join(lists)), *(text.strip() for text in lists)]
+    if len(names) > MAX_NODES:
+        raise BadRequest(f"--node takes up to {MAX_NODES:,} nodes.")
+    return list({*names, *map(str.lower, names)})
 
 
 def _states(given: list[str] | None, of_schedd: bool) -> list[str]:
@@ -136,19 +154,20 @@ def _states(given: list[str] | None, of_schedd: bool) -> list[str]:
     return [str(state) for word in choices_in(given, "--state", meanings) for state in meanings[word]]
 
 
-def _found(archive: Archive, wanted: JobFilter, of_schedd: bool, with_ads: bool) -> Found:
+def _found(archive: Archive, wanted: JobFilter, limit: int | None, of_schedd: bool, with_ads: bool) -> Found:
     if of_schedd:
-        return ((job, with_ads and classads.ad_of_condor_job(job)) for job in list_condor_jobs(archive, wanted))
+        return ((job, with_ads and classads.ad_of_condor_job(job)) for job in list_condor_jobs(archive, wanted, limit))
     if with_ads:
-        return ((row, classads.ad_of_attempt(row, packed)) for row, packed in list_attempts_with_ads(archive, wanted))
-    return ((row, None) for row in list_attempts(archive, wanted))
+        rows = list_attempts_with_ads(archive, wanted, limit)
+        return ((row, classads.ad_of_attempt(row, packed)) for row, packed in rows)
+    return ((row, None) for row in list_attempts(archive, wanted, limit))
 
 
 def _print(found: Found, form: Format, autoformat: classads.Autoformat | None, of_schedd: bool) -> None:
     if autoformat and form is Format.TABLE:
         autoformat.print(ad for _, ad in found)
     elif autoformat:
-        print_rows(form, autoformat.headings, (autoformat.values(ad) for _, ad in found), {})
+        print_as_they_are(form, autoformat.headings, (autoformat.values(ad) for _, ad in found))
     else:
         fields = [name for name in (CondorJob if of_schedd else Attempt)._fields if name != "ad"]
         rows = ({name: getattr(row, name) for name in fields} for row, _ in found)

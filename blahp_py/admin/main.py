@@ -1,6 +1,7 @@
 """The `blahp-py` entry point."""
 
 import importlib
+import os
 import sys
 from typing import TYPE_CHECKING
 
@@ -32,11 +33,21 @@ BAD_INPUT = 2
 
 def main() -> None:
     try:
-        if not _is_answered_at_once(sys.argv[1:]):
-            _application(sys.argv[1:2])(prog_name="blahp-py")
+        _run(sys.argv[1:])
+    except BrokenPipeError:  # As after `| head`. Python would try once more as it exits, and complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
     except (GatewayError, OSError) as error:
         print(f"blahp-py: {printable(_cause(error))}", file=sys.stderr)
         sys.exit(BAD_INPUT)
+
+
+def _run(words: list[str]) -> None:
+    try:
+        if not _is_answered_at_once(words):
+            _application(words[:1])(prog_name="blahp-py")
+    finally:
+        sys.stdout.flush()
 
 
 def _is_answered_at_once(words: list[str]) -> bool:

@@ -3,21 +3,22 @@
 import operator
 import typing
 from collections.abc import Callable
+from datetime import date
 from typing import Annotated
 
 import typer
 
 from blahp_py.admin.common.output import JsonOption
-from blahp_py.admin.querying.formats import CsvOption, Format, Row, duration, print_rows
+from blahp_py.admin.querying.formats import CsvOption, Format, Row, print_rows
 from blahp_py.admin.querying.opening import current_archive
 from blahp_py.admin.querying.options import ArchiveOption, GatewayOption
-from blahp_py.admin.querying.times import parse_day
+from blahp_py.admin.querying.times import duration, parse_day
 from blahp_py.admin.querying.words import choices_in
 from blahp_py.archive.reports import Grouping, ReportRow, report
 from blahp_py.errors import BadRequest
 from blahp_py.ledger.records import End
-from blahp_py.text import printable
 
+DAYS = 30
 # The outcome `exited` is told apart by its code.
 _OUTCOMES = ["succeeded", "failed", *(str(end) for end in End if end is not End.EXITED)]
 _FIGURES = ["core_hours_gained", "core_hours_lost", "average_queue_seconds", "attempts"]
@@ -29,8 +30,10 @@ def command(
         list[str] | None,
         typer.Option(metavar="NAMES", help="day (the default), vo, cluster, user, gateway, or several."),
     ] = None,
-    since: Annotated[str, typer.Option(metavar="DAY", help="The first day, in UTC.")] = "30d",
-    until: Annotated[str | None, typer.Option(metavar="DAY", help="The last day.")] = None,
+    since: Annotated[
+        str | None, typer.Option(metavar="DAY", help=f"The first day, for other than {DAYS} days.")
+    ] = None,
+    until: Annotated[str, typer.Option(metavar="DAY", help="The last day. Days are in UTC.")] = "today",
     gateway: GatewayOption = "",
     as_json: JsonOption = False,
     as_csv: CsvOption = False,
@@ -38,17 +41,23 @@ def command(
 ) -> None:
     """Sum up core-hours gained and lost, outcomes and queue time."""
     form, names = Format.chosen(as_json, as_csv), _groupings(by)
-    first, last = parse_day(since), None if until is None else parse_day(until)
-    if last and last < first:
-        raise BadRequest(f"--until {last} lies before --since {first}.")
+    first, last = _days(since, until)
     with current_archive(url) as archive:
-        found = report(archive, names, first, last, printable(gateway))
+        found = report(archive, names, first, last, gateway)
         if form is Format.TABLE and len(found) > 1:
-            (total,) = report(archive, [], first, last, printable(gateway))
+            (total,) = report(archive, [], first, last, gateway)
             total.group = ("total", *" " * (len(names) - 1))
             found.append(total)
     rows = [_row(names, row) for row in found]
     print_rows(form, [*names, *_FIGURES, *_OUTCOMES], rows, _table(names, rows))
+
+
+def _days(since: str | None, until: str) -> tuple[date, date]:
+    last = parse_day(until)
+    first = date.fromordinal(max(last.toordinal() - DAYS + 1, 1)) if since is None else parse_day(since)
+    if last < first:
+        raise BadRequest(f"--until {last} lies before --since {first}.")
+    return first, last
 
 
 def _groupings(given: list[str] | None) -> list[Grouping]:

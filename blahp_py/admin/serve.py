@@ -8,7 +8,6 @@ from typing import Annotated
 import typer
 
 from blahp_py.archive.database import Archive
-from blahp_py.archive.location import url_in_argument
 from blahp_py.errors import GatewayError
 from blahp_py.text import printable
 
@@ -27,13 +26,13 @@ def command(
     ] = None,
     to_syslog: Annotated[bool, typer.Option("--syslog", help="Log to syslog too, as condor_master needs.")] = False,
 ) -> None:
-    """Keep the archive current, and serve the portal and Prometheus metrics."""
+    """Keep the archive current, and serve the portal and metrics."""
     _start_logging(to_syslog)
     try:
         _require_libraries()
         from blahp_py.portal.server import serve  # `--help` works without the extra
 
-        serve(Archive() if url is None else Archive(url_in_argument(url), read_only=True), listen, metrics_listen)
+        serve(Archive.named(url), listen, metrics_listen)
     except (GatewayError, OSError) as error:
         if to_syslog:
             syslog.syslog(syslog.LOG_ERR, printable(f"cannot start: {error}"))

@@ -11,9 +11,8 @@ from blahp_py.admin.common.output import JsonOption, print_json, print_line, war
 from blahp_py.admin.common.subcommands import is_alone
 from blahp_py.admin.common.tools import run_tool
 from blahp_py.admin.querying.formats import for_programs, local_time
-from blahp_py.admin.querying.opening import update
+from blahp_py.admin.querying.opening import catch_up
 from blahp_py.archive.database import Archive
-from blahp_py.archive.location import ArchiveError
 from blahp_py.archive.standby import retirement
 from blahp_py.backfill import orders
 from blahp_py.backfill.standby import IN_SERVICE, STANDBY, Retirement
@@ -75,8 +74,7 @@ def _switch(is_on: bool, reason: str, condor: HTCondor) -> None:
 def _retirement() -> Retirement:
     config = checked_config()
     with contextlib.closing(Archive()) as archive:
-        if update(archive).is_behind:
-            raise ArchiveError("The archive has not caught up yet. Run `blahp-py archive` first.")
+        catch_up(archive)
         return retirement(archive, orders.read(orders.PATH), config.settings.retire_after_days)
 
 

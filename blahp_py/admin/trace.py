@@ -5,14 +5,13 @@ from typing import Annotated, Any
 import typer
 
 from blahp_py.admin.common.output import JsonOption, print_json, warn
-from blahp_py.admin.querying.formats import CsvOption, Format, for_programs, print_csv
+from blahp_py.admin.querying.formats import CsvOption, Format, for_programs, print_rows
 from blahp_py.admin.querying.options import ArchiveOption, GatewayOption
 from blahp_py.admin.querying.tracing import print_jobs
 from blahp_py.archive.kept_file import Readable, kept_file
 from blahp_py.archive.records import Attempt
 from blahp_py.archive.trace import Job, Moment, find_jobs, script_of
 from blahp_py.errors import BadRequest
-from blahp_py.text import printable
 
 NOT_FOUND = 1
 _ID_FIELDS = ("gateway", "username", "vo", "ce_job_id", "condor_ids", "slurm_ids", "gahp_ids")
@@ -32,14 +31,14 @@ def command(
         raise BadRequest("--script does not go with --csv.")
     if url is None:
         with kept_file() as kept:
-            if kept and (jobs := find_jobs(kept, job_id, printable(gateway))):
+            if kept and (jobs := find_jobs(kept, job_id, gateway)):
                 _print(form, jobs, kept if script else None)
                 return
     # Takes longer to import than all of the above takes to run.
     from blahp_py.admin.querying.opening import current_archive
 
     with current_archive(url) as archive:
-        jobs = find_jobs(archive, job_id, printable(gateway))
+        jobs = find_jobs(archive, job_id, gateway)
         _print(form, jobs, archive if script else None)
     if not jobs:
         warn(f"the archive has no job with the id {job_id}")
@@ -50,7 +49,7 @@ def _print(form: Format, jobs: list[Job], scripts_from: Readable | None) -> None
     if form is Format.JSON:
         print_json([_document(job, scripts_from) for job in jobs])
     elif form is Format.CSV:
-        print_csv([*_ID_FIELDS, *Moment._fields], (row for job in jobs for row in _timeline_rows(job)))
+        print_rows(form, [*_ID_FIELDS, *Moment._fields], (row for job in jobs for row in _timeline_rows(job)), {})
     else:
         print_jobs(jobs, scripts_from)
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import socket
 import zlib
 from collections.abc import Iterator
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from blahp_py.archive.kept_file import Select
-from blahp_py.archive.location import ArchiveError, configured_url
+from blahp_py.archive.location import ArchiveError, configured_url, this_gateway, url_in_argument
 from blahp_py.archive.revision import REVISION
 from blahp_py.text import one_line
 
@@ -25,11 +24,16 @@ class Archive:
     def __init__(self, url: sa.URL | None = None, *, read_only: bool = False, gateway: str = "") -> None:
         """By default the site's archive. Unless it is `read_only`, its tables are made or migrated on first use."""
         self.url = url or configured_url()
-        self.gateway = gateway or socket.gethostname()
+        self.gateway = gateway or this_gateway()
         self._read_only = read_only
         self._is_ready = False
         self.is_sqlite = self.url.drivername == "sqlite"
         self._engine = _sqlite_engine(self.url, read_only) if self.is_sqlite else _postgresql_engine(self.url)
+
+    @classmethod
+    def named(cls, argument: str | None) -> "Archive":
+        """By `--archive`, and then only to be read. Without that, the site's."""
+        return cls() if argument is None else cls(url_in_argument(argument), read_only=True)
 
     def __str__(self) -> str:
         url = self.url.difference_update_query(["password"]).set(drivername=self.url.get_backend_name())

@@ -1,13 +1,12 @@
 """Reads the SQLite file that `blahp-py serve` keeps current, without SQLAlchemy, which takes long to import."""
 
 import contextlib
-import socket
 import sqlite3
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol
 
-from blahp_py.archive.location import configured_file
+from blahp_py.archive.location import configured_file, this_gateway
 from blahp_py.archive.revision import REVISION
 
 MAX_AGE_SECONDS = 10
@@ -29,7 +28,7 @@ class KeptFile:
 
     def is_current(self) -> bool:
         """And free of faults."""
-        gateway = socket.gethostname()
+        gateway = this_gateway()
         return (
             self._select("SELECT version_num FROM alembic_version", []) == [(REVISION,)]
             and any(

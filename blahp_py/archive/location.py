@@ -25,6 +25,11 @@ class ArchiveError(GatewayError):
     """The archive cannot be found, reached or used. The message never holds a password."""
 
 
+def this_gateway() -> str:
+    """The name that this host's rows carry."""
+    return os.uname().nodename.lower()
+
+
 def configured_url() -> sa.URL:
     import sqlalchemy as sa
 
@@ -65,7 +70,9 @@ def _line_in(path: Path) -> str:
 
 
 def url_in_argument(text: str) -> sa.URL:
-    url = _parsed(text if "://" in text else f"sqlite:///{os.path.abspath(text)}", "--archive")
+    import sqlalchemy as sa
+
+    url = _parsed(text, "--archive") if "://" in text else sa.URL.create("sqlite", database=os.path.abspath(text))
     if _has_password(url):
         raise ArchiveError("Every user can see a command's arguments. Put the password in ~/.pgpass or PGPASSWORD.")
     return url
@@ -79,8 +86,8 @@ def _parsed(text: str, origin: str) -> sa.URL:
         url = sa.make_url(f"{_DRIVERS[scheme.lower().partition('+')[0]]}://{rest}")
     except (KeyError, ValueError, sa.exc.ArgumentError):
         raise ArchiveError(f"{origin}: the URL must be {_FORMS}") from None
-    if url.drivername == "sqlite" and (url.host or not os.path.isabs(url.database or "")):
-        raise ArchiveError(f"{origin}: an SQLite URL has four slashes before an absolute path")
+    if url.drivername == "sqlite" and (url.host or url.query or not os.path.isabs(url.database or "")):
+        raise ArchiveError(f"{origin}: an SQLite URL has four slashes before an absolute path, and no options")
     if "@" in (url.host or "") + (url.database or "") and url.drivername != "sqlite":
         raise ArchiveError(f"{origin}: write an @ in the password as %40, and a / as %2F")
     return url

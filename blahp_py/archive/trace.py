@@ -10,13 +10,12 @@ import math
 import re
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from blahp_py.archive.kept_file import Readable, Select
 from blahp_py.archive.records import Attempt, CondorJob
 from blahp_py.errors import BadRequest
-from blahp_py.text import excerpt
+from blahp_py.text import excerpt, printable
 
 MAX_JOBS = 50
 MAX_ROWS = 1000
@@ -24,8 +23,8 @@ MAX_ROWS = 1000
 MAX_EVENTS = 10_000
 MAX_SCRIPT_BYTES = 16 << 20
 
-_CONDOR_ID = re.compile(r"(?:\S+#)?([0-9]{1,10}\.[0-9]{1,10})(?:#[0-9]+)?")
-_SLURM_ID = re.compile(r"(?:.*?(slurm/[0-9]{8}/))?([0-9]{1,10})(?:@([\w.-]+))?", re.ASCII)
+_CONDOR_ID = re.compile(r"(?:\S+#)?([0-9]{1,10})\.([0-9]{1,10})(?:#[0-9]+)?")
+_SLURM_ID = re.compile(r"(?:.*?(slurm/[0-9]{8}/))?([0-9]{1,10})(?:\.batch|\.extern)?(?:@([\w.-]+))?", re.ASCII)
 _TAG = re.compile(r"[\w.]+_bp[0-9]+_\w+", re.ASCII)
 
 Ids = dict[str, list[str]]
@@ -40,8 +39,7 @@ class Moment(NamedTuple):
     detail: str
 
 
-@dataclass(frozen=True)
-class Job:
+class Job(NamedTuple):
     gateway: str
     username: str
     ce_job_id: str
@@ -84,6 +82,11 @@ def script_of(archive: Readable, attempt: Attempt) -> str | None:
         return None
 
 
+def legible(script: str) -> str:
+    """Spells out what a terminal or a browser would obey, hide, or let reorder the line."""
+    return "\n".join("\t".join(map(printable, line.split("\t"))) for line in script.split("\n"))
+
+
 def _find(select: Select, text: str, gateway: str) -> list[Job]:
     jobs: list[Job] = []
     for seed in sorted(_seeds(select, text, {"gateway": gateway} if gateway else {}), key=_born, reverse=True):
@@ -105,8 +108,9 @@ def _seeds(select: Select, text: str, where: dict[str, str]) -> Sequence[Attempt
     """The rows that have this id."""
     if len(text) < 1000:
         if match := _CONDOR_ID.fullmatch(text):
-            attempts = _attempts(select, {"condor_id": [match[1]], "ce_job_id": [match[1]]}, where)
-            return [*attempts.values(), *_ads(select, {"condor_id": [match[1]]}, where)]
+            ids = [f"{int(match[1])}.{int(match[2])}"]
+            attempts = _attempts(select, {"condor_id": ids, "ce_job_id": ids}, where)
+            return [*attempts.values(), *_ads(select, {"condor_id": ids}, where)]
         if match := _SLURM_ID.fullmatch(text):
             return _slurm_seeds(select, where, *match.groups(""))
         if _TAG.fullmatch(text):
@@ -117,11 +121,12 @@ def _seeds(select: Select, text: str, where: dict[str, str]) -> Sequence[Attempt
 def _slurm_seeds(
     select: Select, where: dict[str, str], prefix: str, number: str, cluster: str
 ) -> list[Attempt | CondorJob]:
-    ids, suffix = {"slurm_id": [number]}, f"@{cluster}" if cluster else ""
+    slurm_id, suffix = str(int(number)), f"@{cluster}" if cluster else ""
+    ids = {"slurm_id": [slurm_id]}
     if prefix:
-        where = {**where, "gahp_id": prefix + number + suffix}
+        where = {**where, "lower(gahp_id)": prefix + slurm_id + suffix}
     attempts = _attempts(select, ids, {**where, "cluster": cluster} if cluster and not prefix else where)
-    return [*attempts.values(), *(ad for ad in _ads(select, ids, where) if ad.gahp_id.endswith(suffix))]
+    return [*attempts.values(), *(ad for ad in _ads(select, ids, where) if ad.gahp_id.lower().endswith(suffix))]
 
 
 class _Family:

@@ -2,16 +2,15 @@
 
 import os
 import re
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 SITE_SCRIPT = "slurm_local_submit_attributes.sh"
 _LEFTOVER = re.compile(r"[.#].*|.*(?:~|\.rpm(?:new|save|orig)|\.dpkg-\w+)", re.DOTALL)
 """What editors and package managers leave beside a file."""
 
 
-@dataclass(frozen=True)
-class Places:
+class Places(NamedTuple):
     """In each tuple, a later path beats an earlier one."""
 
     own_folders: tuple[Path, ...]

@@ -6,12 +6,11 @@ import time
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 
-import sqlalchemy as sa
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric, SummaryMetricFamily
 from prometheus_client.registry import Collector
 
-from blahp_py.archive import reports, schema
+from blahp_py.archive import reports
 from blahp_py.archive.database import Archive
 from blahp_py.archive.decisions import decision_counts
 from blahp_py.archive.location import ArchiveError
@@ -122,7 +121,7 @@ class Metrics(Collector):
         polled_at = {(row.gateway, row.username): row.last_success_at for row in polls}
         ages = _highest(
             (self._users.labels(host, user), _age(max(oldest, polled_at.get((host, user), 0))))
-            for host, user, oldest in _oldest_live_attempts(self._archive, gateway)
+            for host, user, oldest in reports.oldest_live_attempts(self._archive, gateway)
         )
         what = "Time since Slurm last listed the jobs of a user who has some."
         yield _gauge("slurm_poll_age_seconds", what, ["gateway", "username"], ages)
@@ -179,15 +178,6 @@ def _of_requests(calls: list[reports.SlurmCalls]) -> Iterator[Metric]:
 
 def _archive_age(ages: Mapping[Labels, float]) -> Metric:
     return _gauge("archive_age_seconds", "Time since the archive was last up to date.", ["gateway"], ages)
-
-
-def _oldest_live_attempts(archive: Archive, gateway: str) -> list[tuple[str, str, float]]:
-    a = schema.attempts.c
-    # The states are named so that the index of live attempts serves.
-    is_live = a.outcome.is_(None) & a.state.in_(["running", "pending", "unknown"])
-    query = sa.select(a.gateway, a.username, sa.func.min(a.created_at)).where(is_live).group_by(a.gateway, a.username)
-    with archive.reading() as connection:
-        return [(host, user, at) for host, user, at in connection.execute(query) if gateway in ("", host)]
 
 
 def _age(moment: float) -> float:

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from blahp_py.archive.reports import Point
+from blahp_py.archive.time_series import Point
 
 
 class Span(NamedTuple):

@@ -19,6 +19,7 @@ from blahp_py.archive.decisions import ArchivedDecision, decisions
 from blahp_py.archive.jobs import JobFilter, list_attempts
 from blahp_py.archive.nodes import node_history
 from blahp_py.archive.records import Attempt
+from blahp_py.archive.time_series import time_series
 from blahp_py.backfill.blocks import nodes_in, touches
 from blahp_py.errors import BadRequest
 from blahp_py.portal import wording
@@ -41,20 +42,20 @@ class Views:
         self._templates = _templates()
 
     def overview(self, request: Request) -> Response:
-        gateway, span_name, now = _parameter(request, "gateway"), _parameter(request, "span") or "24h", time.time()
+        gateway, span_name, now = _gateway(request), _parameter(request, "span") or "24h", time.time()
         if not (span := SPANS.get(span_name.lower())):
             raise BadRequest(f"'{excerpt(span_name)}' is no span of time. There are {', '.join(SPANS)}.")
         since = now - span.hours * 3600
         return self._page(
             request, "overview", now=now, span_name=span_name.lower(), **self._sources(gateway),
-            plot=Plot(reports.time_series(self._archive, since, span.step_minutes, gateway), span),
+            plot=Plot(time_series(self._archive, since, span.step_minutes, gateway), span),
             **self._sums(datetime.fromtimestamp(since, UTC).date(), gateway),
             latest=list(list_attempts(self._archive, JobFilter(gateways=[gateway] * bool(gateway)), LATEST_ATTEMPTS)),
             decisions=self._latest_decisions(gateway),
         )  # fmt: skip
 
     def nodes(self, request: Request) -> Response:
-        gateway, node = _parameter(request, "gateway"), _parameter(request, "node")
+        gateway, node = _gateway(request), _parameter(request, "node")
         sources, asked = self._sources(gateway), nodes_in(node)
         groups = defaultdict(list)
         for host, standing in current_blocks(self._archive, self._keeper, gateway).items():
@@ -88,10 +89,10 @@ class Views:
         return self._page(request, "problem", status, title=title, message=message, asked=asked)
 
     def _jobs(self, request: Request) -> list[trace.Job]:
-        asked, gateway, user, born = (_parameter(request, name) for name in ("id", "gateway", "user", "born"))
+        asked, user, born = (_parameter(request, name) for name in ("id", "user", "born"))
         if not asked:
             raise BadRequest("Type a job's id into the search box.")
-        jobs = trace.find_jobs(self._archive, asked, gateway)
+        jobs = trace.find_jobs(self._archive, asked, _gateway(request))
         if jobs := [job for job in jobs if user in ("", job.username) and born in ("", *map(_mark, _births(job)))]:
             return jobs
         raise HTTPException(404, f"No job has the id {excerpt(asked)}. It may be past the archive's retention.")
@@ -145,6 +146,10 @@ def _parameter(request: Request, name: str) -> str:
     return value
 
 
+def _gateway(request: Request) -> str:
+    return _parameter(request, "gateway").lower()
+
+
 def _births(job: trace.Job) -> list[float]:
     return [ad.queued_at for ad in job.condor_jobs] + [attempt.created_at for attempt in job.attempts]
 
@@ -173,7 +178,7 @@ def _templates() -> jinja2.Environment:
         wording.duration,
         wording.number,
         wording.verdict,
-        wording.legible,
+        trace.legible,
         wording.group,
         wording.tone,
     )

@@ -4,7 +4,6 @@ from datetime import UTC, datetime
 
 from blahp_py.archive.records import Attempt
 from blahp_py.ledger.records import End, State
-from blahp_py.text import printable
 
 UNKNOWN = "\N{EN DASH}"
 _UNITS = ((86400, "d"), (3600, "h"), (60, "min"), (1, "s"))
@@ -48,11 +47,6 @@ def verdict(attempt: Attempt) -> tuple[str, str]:
     if attempt.outcome == End.EXITED and attempt.exit_code is not None:
         return f"exit {attempt.exit_code}", "bad" if attempt.exit_code else "good"
     return attempt.outcome.replace("_", " "), _TONES.get(attempt.outcome, "bad")
-
-
-def legible(script: str) -> str:
-    """Spells out what a browser would hide, or let reorder the line."""
-    return "\n".join("\t".join(map(printable, line.split("\t"))) for line in script.split("\n"))
 
 
 def group(scope: str) -> str:

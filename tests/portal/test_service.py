@@ -9,8 +9,8 @@ from urllib.parse import quote
 
 import pytest
 
-from tests.support.archive import history_record
-from tests.support.portal import BLAHP_PY, SHIPPED, Service, request, samples
+from tests.support.archive import BLAHP_PY, history_record
+from tests.support.portal import SHIPPED, Service, request, samples
 
 pytestmark = pytest.mark.xdist_group("portal")
 

@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import sys
 import time
 
 from blahp_py.archive.copying.history import HistorySource
@@ -11,6 +12,7 @@ from blahp_py.archive.sync import Syncer
 from blahp_py.ledger import schema
 from blahp_py.ledger.records import Attempt, End, Event, Outcome, State, Submission
 
+BLAHP_PY = [sys.executable, "-c", "from blahp_py.admin.main import main; main()"]
 DAY = 86400
 # Yesterday's midnight in UTC.
 T0 = int(time.time() // DAY - 1) * DAY

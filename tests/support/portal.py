@@ -6,7 +6,6 @@ import random
 import re
 import signal
 import subprocess
-import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,10 +16,9 @@ from blahp_py.archive.copying.orders import OrdersSource
 from blahp_py.backfill import orders
 from blahp_py.ledger.records import Decision, End
 from tests.support import site
-from tests.support.archive import routed_records
+from tests.support.archive import BLAHP_PY, routed_records
 
 SHIPPED = Path(__file__).parents[2] / "blahp_py/portal/service"
-BLAHP_PY = [sys.executable, "-c", "from blahp_py.admin.main import main; main()"]
 CHROMIUM_OFFLINE = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 

@@ -12,7 +12,6 @@ from typing import Annotated, Any
 import typer
 
 from blahp_py.admin.common.output import print_table
-from blahp_py.admin.querying.times import duration as duration
 from blahp_py.admin.querying.times import local_time as local_time
 from blahp_py.errors import BadRequest
 from blahp_py.text import printable
@@ -38,10 +37,8 @@ def print_rows(
     form: Format, fields: Sequence[str], rows: Iterable[Row], table: Mapping[str, Callable[[Row], object]]
 ) -> None:
     """`table` says what a person sees, by heading."""
-    if form is Format.JSON:
-        _print_json_array(map(for_programs, rows))
-    elif form is Format.CSV:
-        print_csv(fields, rows)
+    if form is not Format.TABLE:
+        print_as_they_are(form, fields, map(for_programs, rows))
     else:
         cells = ([_or_dash(show(row)) for show in table.values()] for row in rows)
         print_table(list(table), list(itertools.islice(cells, TABLE_ROWS)))
@@ -49,10 +46,18 @@ def print_rows(
             print_table(list(table), more)
 
 
-def print_csv(fields: Sequence[str], rows: Iterable[Row]) -> None:
+def print_as_they_are(form: Format, fields: Sequence[str], rows: Iterable[Row]) -> None:
+    """In JSON or CSV."""
+    if form is Format.JSON:
+        _print_json_array(rows)
+    else:
+        _print_csv(fields, rows)
+
+
+def _print_csv(fields: Sequence[str], rows: Iterable[Row]) -> None:
     writer = csv.writer(sys.stdout)
     writer.writerow(map(_cell, fields))
-    writer.writerows([_cell(row[name]) for name in fields] for row in map(for_programs, rows))
+    writer.writerows([_cell(row[name]) for name in fields] for row in rows)
 
 
 def for_programs(row: Row) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextC
 
 from blahp_py.admin.common.output import warn
 from blahp_py.archive.database import Archive
-from blahp_py.archive.location import url_in_argument
+from blahp_py.archive.location import ArchiveError
 from blahp_py.archive.sync import Syncer, SyncResult
 
 PATIENCE_SECONDS = 60
@@ -21,7 +21,7 @@ QUIET_SECONDS = 1
 
 @contextlib.contextmanager
 def current_archive(url: str | None) -> Iterator[Archive]:
-    with contextlib.closing(Archive() if url is None else Archive(url_in_argument(url), read_only=True)) as archive:
+    with contextlib.closing(Archive.named(url)) as archive:
         result = update(archive)
         for name, fault in result.faults.items():
             warn(f"the {name} is not up to date: {fault}")
@@ -30,6 +30,12 @@ def current_archive(url: str | None) -> Iterator[Archive]:
                 "the archive has not caught up yet, so this answer may lack jobs. `blahp-py archive` finishes the work."
             )
         yield archive
+
+
+def catch_up(archive: Archive) -> None:
+    """For an answer that would be wrong, and not just short, if jobs were missing."""
+    if update(archive).is_behind:
+        raise ArchiveError("The archive has not caught up yet. Run `blahp-py archive` first.")
 
 
 def update(archive: Archive, seconds: float = PATIENCE_SECONDS) -> SyncResult:

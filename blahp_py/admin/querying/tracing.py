@@ -6,7 +6,7 @@ from blahp_py.admin.common.columns import bold, print_if_simple
 from blahp_py.admin.querying.times import duration, local_time
 from blahp_py.archive.kept_file import Readable, kept_file
 from blahp_py.archive.records import Attempt
-from blahp_py.archive.trace import Job, find_jobs, script_of
+from blahp_py.archive.trace import Job, find_jobs, legible, script_of
 from blahp_py.text import printable
 
 
@@ -29,7 +29,7 @@ def print_jobs(jobs: list[Job], scripts_from: Readable | None) -> None:
 
 
 def _print_job(job: Job) -> None:
-    facts = {"CE job": [job.ce_job_id], "Routed job" if job.ce_job_id else "Grid job": job.condor_ids}
+    facts = {"CE job": [job.ce_job_id], "Grid job": job.condor_ids}
     facts |= {"Slurm job": job.slurm_ids, "GAHP id": job.gahp_ids, "User": [job.username], "VO": [job.vo]}
     for label, values in {**facts, "Gateway": [job.gateway]}.items():
         if any(values):
@@ -50,8 +50,7 @@ def _attempt_row(number: int, row: Attempt) -> list[object]:
 def _print_scripts(job: Job, archive: Readable) -> None:
     for number, attempt in enumerate(job.attempts, 1):
         print(f"\n== The script of attempt {number} ==")
-        for line in (script_of(archive, attempt) or "(not recorded)").removesuffix("\n").split("\n"):
-            print("\t".join(map(printable, line.split("\t"))))
+        print(legible(script_of(archive, attempt) or "(not recorded)").removesuffix("\n"))
 
 
 def _print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -1,77 +1,22 @@
-"""Checks a page of a ledger, where any value can be of any kind, and stores it under the ledger's owner."""
+"""Stores the sound rows of a page of a ledger, under the ledger's owner."""
 
-import binascii
-import operator
-import time
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
 from blahp_py.archive import bulk, schema
+from blahp_py.archive.copying import ledger_checks
 from blahp_py.archive.copying.orders import store_decisions
 from blahp_py.archive.copying.rollups import roll_up
 from blahp_py.archive.copying.source import Scope
-from blahp_py.archive.decisions import ArchivedDecision
 from blahp_py.archive.records import Attempt
-from blahp_py.ledger.records import End, State
-from blahp_py.text import excerpt
 
 T = TypeVar("T")
 
-MAX_CORES = 1_000_000
-MAX_SECONDS = 366 * schema.DAY
-LONGEST_LIFE = 365 * 86400
+LONGEST_LIFE = 365 * schema.DAY
 """An attempt that has no end is taken to be alive, and kept, for so long."""
-_IN_LEDGER = {"gahp_id": "job_id", "cluster": "lower(coalesce(nullif(cluster, ''), cluster_name))"}
-LEDGER_COLUMNS = [_IN_LEDGER.get(name, name) for name in Attempt._fields[2:]]
-_STATES, _OUTCOMES = frozenset(map(str, State)), frozenset(map(str, End))
-
-
-def _text(limit: int) -> Callable[[Any], str]:
-    """The limits keep a row within what PostgreSQL can put into an index."""
-
-    def checked(value: Any) -> str:
-        if value is None:
-            return ""
-        return value if str.isprintable(value) and len(value) <= limit else excerpt(value, limit)[: limit + 3]
-
-    return checked
-
-
-def _number(kind: type, limit: float, unknown: int | None = None) -> Callable[[Any], Any]:
-    def checked(value: Any) -> Any:
-        if value is None or value == unknown:
-            return None
-        if not 0 <= value <= limit:
-            raise ValueError(value)
-        return kind(value)
-
-    return checked
-
-
-def _time(value: Any) -> float | None:
-    if value and not 0 < value < time.time() + schema.DAY:
-        raise ValueError(value)
-    return float(value) if value else None
-
-
-_short_text, _long_text, _amount = _text(100), _text(1000), _number(float, 1e15)
-_lapse = _number(float, 1e11)  # a date that can still be written
-_CHECKS: dict[str, Callable[[Any], Any]] = {
-    **dict.fromkeys(Attempt._fields[2:], _short_text),
-    **dict.fromkeys(("slurm_reason", "subject", "job_directory", "run_folder", "reason"), _long_text),
-    **dict.fromkeys(("requested_memory_mb", "requested_seconds", "requested_gpus", "restarts"), _number(int, 1e15)),
-    **dict.fromkeys(("exit_code", "exit_signal"), _number(int, 1e15)),
-    **dict.fromkeys(("created_at", "started_at", "ended_at"), _time),
-    **dict.fromkeys(("user_cpu", "system_cpu"), _amount),
-    "requested_cores": _number(int, 2**31),
-    "cores": _number(int, MAX_CORES, unknown=0),
-    "memory_mb": _number(int, 1e15, unknown=0),
-    "wall_seconds": _number(float, MAX_SECONDS),
-    "outcome": lambda value: (value and (value if value in _OUTCOMES else str(End.UNKNOWN))) or None,
-    "cluster": lambda value: _short_text(value) or schema.LOCAL_CLUSTER,
-}
 
 
 class LedgerRows:
@@ -80,12 +25,13 @@ class LedgerRows:
         self.has_rejects = False
         self._attempts = {
             attempt.tag: (attempt, script)
-            for attempt, script in self._sound(self._attempt, printed["attempts"])
+            for attempt, script in self._sound(partial(ledger_checks.attempt, *self._owner), printed["attempts"])
             if (attempt.ended_at or attempt.created_at + LONGEST_LIFE) >= scope.horizon
         }
-        self._events = list(self._sound(_event, printed["events"]))
-        self._decisions = [row for row in self._sound(self._decision, printed["decisions"]) if row.at >= scope.horizon]
-        self.call_totals = dict(self._sound(_calls, printed["calls"]))
+        self._events = list(self._sound(ledger_checks.event, printed["events"]))
+        decisions = self._sound(partial(ledger_checks.decision, *self._owner), printed["decisions"])
+        self._decisions = [row for row in decisions if row.at >= scope.horizon]
+        self.call_totals = dict(self._sound(ledger_checks.calls, printed["calls"]))
         self._earlier_calls = earlier_calls
 
     def _sound(self, check: Callable[[Any], T], rows: Iterable[Any]) -> Iterator[T]:
@@ -94,22 +40,6 @@ class LedgerRows:
                 yield check(row)
             except (ValueError, TypeError):
                 self.has_rejects = True
-
-    def _attempt(self, row: list[Any]) -> tuple[Attempt, bytes]:
-        attempt = Attempt._make([*self._owner, *map(operator.call, _CHECKS.values(), row)])
-        if not (attempt.tag and attempt.created_at):
-            raise ValueError(attempt)
-        if attempt.outcome and not (attempt.ended_at and attempt.state == State.ENDED):
-            attempt = attempt._replace(state=str(State.ENDED), ended_at=attempt.ended_at or attempt.created_at)
-        elif not attempt.outcome and (attempt.state == State.ENDED or attempt.state not in _STATES or attempt.ended_at):
-            attempt = attempt._replace(state=str(State.UNKNOWN), ended_at=None)
-        return attempt, binascii.a2b_base64(row[-1])
-
-    def _decision(self, row: list[Any]) -> ArchivedDecision:
-        _, at, policy, action, subject, reason, until = row
-        texts = _short_text(policy), _short_text(action), _long_text(subject), _long_text(reason)
-        scope = f"user:{self._owner[1]}"
-        return ArchivedDecision(*self._owner, _time(at) or 0.0, *texts, scope, "", _lapse(until) or 0.0)
 
     def store(self, connection: sa.Connection) -> None:
         if self._attempts:
@@ -168,16 +98,6 @@ def _with_what_is_known(attempt: Attempt, known: Any) -> Attempt:
     return attempt._replace(
         **{**kept, "cluster": known.cluster, "created_at": known.created_at, "slurm_reason": attempt.slurm_reason}
     )
-
-
-def _event(row: list[Any]) -> tuple[str, float, str, str]:
-    _, at, tag, kind, detail = row
-    return _short_text(tag), _time(at) or 0.0, _short_text(kind), _long_text(detail)
-
-
-def _calls(row: list[Any]) -> tuple[str, list[float]]:
-    operation, calls, errors, seconds, last_success_at = row
-    return _short_text(operation), [*(_amount(n) or 0 for n in (calls, errors, seconds)), _time(last_success_at) or 0]
 
 
 def _added_calls(new: Any) -> dict[str, Any]:

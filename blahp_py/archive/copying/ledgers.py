@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from blahp_py.archive.copying import ledger_reader
-from blahp_py.archive.copying.ledger_rows import LEDGER_COLUMNS, LedgerRows
+from blahp_py.archive.copying.ledger_checks import LEDGER_COLUMNS
+from blahp_py.archive.copying.ledger_rows import LedgerRows
 from blahp_py.archive.copying.source import Page, Position, Scope, SourceFault
 from blahp_py.ledger.location import FALLBACK_FOLDER, FALLBACK_PREFIX, FILE_NAME, SITE_FOLDER
 from blahp_py.memory_file import memory_file

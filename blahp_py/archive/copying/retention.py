@@ -1,6 +1,7 @@
 """Deletes what is past its retention, a batch at a time."""
 
 import time
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -12,36 +13,58 @@ BATCH = 2000
 _a, _d, _j, _s = schema.attempts.c, schema.decisions.c, schema.condor_jobs.c, schema.sources.c
 
 
+class _Expiry(NamedTuple):
+    gateways: list[str]
+    retired: list[str]
+    """Those of them that have been silent for the whole retention. Their unfinished jobs go too."""
+    horizon: float
+
+
 def prune(connection: sa.Connection, scope: Scope) -> bool:
     """Whether more is left. A gateway prunes its own rows, and those of gateways that have been silent for as long."""
     silent = sa.select(_s.gateway).group_by(_s.gateway).having(sa.func.max(_s.checked_at) < scope.horizon)
     retired = [name for name in connection.scalars(silent) if name != scope.gateway]
-    gateways, horizon = [scope.gateway, *retired], scope.horizon
-
-    old = _a.gateway.in_(gateways) & (_a.created_at < horizon) & (sa.func.coalesce(_a.ended_at, 0) < horizon)
-    old &= (_a.ended_at > 0) | (_a.created_at < horizon - LONGEST_LIFE) | _a.gateway.in_(retired)
-    attempt_ids = list(connection.scalars(sa.select(_a.id).where(old).order_by(_a.created_at).limit(BATCH)))
-    delete_attempts(connection, attempt_ids)
-
-    old = _j.gateway.in_(gateways) & (_j.queued_at < horizon) & (sa.func.coalesce(_j.completed_at, 0) < horizon)
-    old &= ~schema.IS_QUEUED | _j.gateway.in_(retired)
-    job_ids = list(connection.scalars(sa.select(_j.id).where(old).order_by(_j.queued_at).limit(BATCH)))
-    connection.execute(sa.delete(schema.condor_jobs).where(_j.id.in_(job_ids)))
-
-    old = _d.gateway.in_(gateways) & (_d.at < horizon)
-    decision_ids = list(connection.scalars(sa.select(_d.id).where(old).order_by(_d.at).limit(BATCH)))
-    kinds = connection.execute(sa.select(_d.gateway, _d.policy, _d.action).where(_d.id.in_(decision_ids)))
-    bulk.add(connection, schema.pruned_decisions, [(*kind, 1) for kind in kinds])
-    connection.execute(sa.delete(schema.decisions).where(_d.id.in_(decision_ids)))
-
-    if BATCH in (len(attempt_ids), len(job_ids), len(decision_ids)):
+    expiry = _Expiry([scope.gateway, *retired], retired, scope.horizon)
+    if BATCH in [batch(connection, expiry) for batch in (_prune_attempts, _prune_condor_jobs, _prune_decisions)]:
         return True
-    for column, unit in (schema.daily_totals.c.day, schema.DAY), (schema.activity.c.minute, schema.MINUTE):
-        table = column.table
-        connection.execute(sa.delete(table).where(table.c.gateway.in_(gateways), column < int(horizon // unit)))
-    for table in schema.queue_entries, schema.services, schema.slurm_calls, schema.sources:
-        connection.execute(sa.delete(table).where(table.c.gateway.in_(retired)))
+    _prune_the_rest(connection, expiry)
     return False
+
+
+def _prune_attempts(connection: sa.Connection, expiry: _Expiry) -> int:
+    is_over = (_a.ended_at > 0) | (_a.created_at < expiry.horizon - LONGEST_LIFE) | _a.gateway.in_(expiry.retired)
+    ids = _oldest(connection, expiry, _a.created_at, is_over, sa.func.coalesce(_a.ended_at, 0) < expiry.horizon)
+    delete_attempts(connection, ids)
+    return len(ids)
+
+
+def _prune_condor_jobs(connection: sa.Connection, expiry: _Expiry) -> int:
+    is_over = ~schema.IS_QUEUED | _j.gateway.in_(expiry.retired)
+    ids = _oldest(connection, expiry, _j.queued_at, is_over, sa.func.coalesce(_j.completed_at, 0) < expiry.horizon)
+    connection.execute(sa.delete(schema.condor_jobs).where(_j.id.in_(ids)))
+    return len(ids)
+
+
+def _prune_decisions(connection: sa.Connection, expiry: _Expiry) -> int:
+    ids = _oldest(connection, expiry, _d.at)
+    kinds = connection.execute(sa.select(_d.gateway, _d.policy, _d.action).where(_d.id.in_(ids)))
+    bulk.add(connection, schema.pruned_decisions, [(*kind, 1) for kind in kinds])
+    connection.execute(sa.delete(schema.decisions).where(_d.id.in_(ids)))
+    return len(ids)
+
+
+def _prune_the_rest(connection: sa.Connection, expiry: _Expiry) -> None:
+    for column, unit in (schema.daily_totals.c.day, schema.DAY), (schema.activity.c.minute, schema.MINUTE):
+        is_old = column.table.c.gateway.in_(expiry.gateways) & (column < int(expiry.horizon // unit))
+        connection.execute(sa.delete(column.table).where(is_old))
+    for table in schema.queue_entries, schema.services, schema.slurm_calls, schema.sources:
+        connection.execute(sa.delete(table).where(table.c.gateway.in_(expiry.retired)))
+
+
+def _oldest(connection: sa.Connection, expiry: _Expiry, born: sa.Column[float], *conditions: Any) -> list[int]:
+    row = born.table.c
+    query = sa.select(row.id).where(row.gateway.in_(expiry.gateways), born < expiry.horizon, *conditions)
+    return list(connection.scalars(query.order_by(born).limit(BATCH)))
 
 
 def horizon_of(retention_days: float) -> float:

@@ -252,6 +252,7 @@ def test_the_queue_is_mirrored_from_its_log(gateway, archive, monkeypatch):
     rewritten = after("107 2 CreationTimestamp 6\n" + submission(3, 0) + submission(1, 1))
     assert rewritten == {"1.0": "completed history", "1.1": "idle queue", "2.0": "idle gone", "3.0": "idle queue"}
     assert count(archive, schema.queue_entries) == 4
+    assert {job.condor_id for job in list_condor_jobs(archive, JobFilter(states=["idle"]))} == {"1.1", "3.0"}
 
 
 def snapshot(number, jobs):

@@ -40,6 +40,7 @@ def test_a_url_file_as_it_is_saved(tmp_path, text):
         ("mysql://writer:s3cret@db/blahp", 0o600, "must be"),
         ("postgresql://writer:s3cret/blahp", 0o600, "must be"),
         ("postgresql://writer:a@s3cret@db/blahp", 0o600, "%40"),
+        ("sqlite:////archive.sqlite?timeout=long", 0o600, "no options"),
         ("sqlite:///archive.sqlite", 0o600, "four slashes"),
     ],
 )
@@ -62,12 +63,12 @@ def test_a_new_sqlite_archive_is_private_and_a_reader_makes_none(archive, tmp_pa
     assert not (tmp_path / "typo").exists()
 
 
-@pytest.mark.parametrize("text", ["2026-01-02", "2026/1/2 00:00", "20260102", "2026-01-02t01:00+01:00", " 1767312000"])
+@pytest.mark.parametrize("text", ["2026-01-02", "2026/1/2 0:00", "20260102", "2026-01-02t01:00+01:00", " 1767312000"])
 def test_dates(text):
     assert parse_time(text, UTC) == 1767312000
 
 
-@pytest.mark.parametrize("text", ["90m", "1.5H", "5400 seconds ago"])
+@pytest.mark.parametrize("text", ["90m", "1.5H", "5400 seconds ago", "now-90minutes"])
 def test_ages(text, monkeypatch):
     monkeypatch.setattr(time, "time", lambda: 10_000)
     assert parse_time(text) == 4600

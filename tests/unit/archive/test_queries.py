@@ -4,7 +4,9 @@ import contextlib
 import csv
 import io
 import json
+import os
 import random
+import subprocess
 import sys
 import time
 from datetime import UTC, datetime
@@ -14,9 +16,10 @@ import pytest
 from blahp_py.admin.main import main
 from blahp_py.archive import reports
 from blahp_py.archive.database import Archive
+from blahp_py.archive.time_series import time_series
 from blahp_py.archive.trace import find_jobs
 from blahp_py.ledger.records import Attempt, End
-from tests.support.archive import DAY, T0, Gateway, history_record, routed_records
+from tests.support.archive import BLAHP_PY, DAY, T0, Gateway, history_record, routed_records
 
 
 @pytest.fixture
@@ -42,7 +45,7 @@ def filled(gateway):
     pilot.run(1, at=T0 + 2000, slurm_id=150, wait=120, node="n2")
     other.run(3, at=T0 - DAY, vo="=1+1", cluster="beta", cores=8, node="m1")
     pilot.start(pilot.submit(5, at=T0 + 3000))
-    gateway.append(gateway.history, routed_records(1, Project='"higgs"', ExitCode=0, Half=0.5))
+    gateway.append(gateway.history, routed_records(1, Project='"higgs"', ExitCode=0, Half=0.5, seen_at='"noon"'))
     gateway.append(gateway.history, history_record(7, T0, JobStatus=3, RemoveReason='"by \\"admin\\""'))
     gateway.sync()
 
@@ -52,10 +55,28 @@ def test_every_id_leads_to_the_same_job(archive):
     (job,) = find_jobs(archive, "1.0")
     assert (job.ce_job_id, job.condor_ids, job.slurm_ids, job.vo) == ("1.0", ["2.0"], ["101", "150"], "cms")
     ids = ["2.0", "101", "150", "1", " SLURM/20260101/150\r\n", "101@local", "ce#2.0#17", job.attempts[0].tag]
+    ids += ["0101", "101.batch", "01.00"]
     assert [find_jobs(archive, each) for each in ids] == [[job]] * len(ids)
     assert [find_jobs(archive, each) for each in ("101@beta", "slurm/20250101/101", "9.0", "9")] == [[]] * 4
     steps = ["created", "submitted", "running", "ended"]
     assert [moment.kind for moment in job.timeline] == ["queued", "queued", *steps, *steps, "completed", "completed"]
+
+
+def test_a_job_on_another_cluster_and_several_nodes(gateway, run):
+    gateway.ledger().run(1, cluster="Beta", node="m[1,3]")
+    gateway.sync()
+    assert "m[1,3]" in run("trace", "slurm/20260101/101@Beta", "--gateway", "CE1")
+    assert "m[1,3]" in run("jobs", "--node", "m[1,3]")
+
+
+def test_a_closed_pipe_ends_a_command_quietly(archive, archive_argument):
+    reports.totals(archive)
+    reading, writing = os.pipe()
+    os.close(reading)
+    with open(writing, "w") as pipe:
+        command = [*BLAHP_PY, "report", "--csv", "--archive", archive_argument]
+        done = subprocess.run(command, stdout=pipe, stderr=subprocess.PIPE, env=os.environ | {"PYTHONUNBUFFERED": ""})
+    assert (done.returncode, done.stderr) == (1, b"")
 
 
 def test_a_reused_id_gives_separate_jobs(gateway, archive):
@@ -88,7 +109,7 @@ def test_a_job_of_blahpd_s_is_linked_through_its_gahp_id(gateway, archive):
 @pytest.mark.usefixtures("filled")
 def test_trace(run):
     table = run("trace", "150", "--script")
-    for part in ("CE job      1.0", "Routed job  2.0", "101, 150", "0:30:00  preempted", "\techo '\\x1b[2J'"):
+    for part in ("CE job      1.0", "Grid job    2.0", "101, 150", "0:30:00  preempted", "\techo '\\x1b[2J'"):
         assert part in table
     (job,) = json.loads(run("trace", "1.0", "--json", "--script"))
     assert [attempt["script"][:11] for attempt in job["attempts"]] == ["#!/bin/bash"] * 2
@@ -105,6 +126,9 @@ def test_jobs_are_filtered(run):
         "": "105 150 101 103",
         "--user other": "103",
         "--vo cms --node n2,m1": "150",
+        "--vo CMS --node N[2-9]": "150",
+        "--outcome succeeded --gateway CE1": "150 103",
+        "--outcome failed,preempted": "101",
         "--state Running": "105",
         "--state idle": "",
         "--outcome preempted --outcome time-limit": "101",
@@ -132,6 +156,7 @@ def test_jobs_in_each_form(run):
     assert json.loads(run("jobs", "--schedd", "--state", "removed", "-af", "ClusterId", "X", "-json")) == [
         {"ClusterId": 7, "X": None}
     ]
+    assert json.loads(run("jobs", "--node", "n2", "-af", "seen_at", "--json")) == [{"seen_at": "noon"}]
     assert [line.split()[0] for line in run("jobs", "--schedd").splitlines()] == ["job", "7.0", "2.0", "1.0"]
 
 
@@ -145,6 +170,8 @@ def test_bad_input_gets_a_message(run):
         "jobs --since 01/02/2026": "year first",
         "jobs --state asleep": "must be one of idle",
         "jobs --schedd --node n1": "knows no",
+        "jobs --user ,": "is empty",
+        "jobs --node n[1-50000]": "up to 10,000",
         "jobs --json --csv": "not both",
         "report --by moon": "must be one of day",
         "report --since 2026-02-02 --until 2026-02-01": "lies before",
@@ -167,6 +194,8 @@ def test_report(run):
     assert figures("day") == {before: beta, yesterday: local}
     assert figures("vo", "--since", yesterday) == {"cms": local}
     assert figures("cluster", "--until", before) == {"beta": beta}
+    assert figures("cluster", "--until", "2001-01-01") == {}
+    assert [row["username"] for row in json.loads(run("report", "--by", "user", "--json"))] == ["other", "pilot"]
     total = run("report", "--by", "day,vo").splitlines()[-1]
     assert total.split() == ["total", "10.00", "1.00", "0:01:20", "3", "2", "1"]
     assert "\n'=1+1,8.0,0,60.0,1," in run("report", "--by", "vo", "--csv")
@@ -182,7 +211,7 @@ def test_a_requeued_attempt_s_preempted_run_is_lost(gateway, archive):
     gateway.sync()
     (row,) = reports.report(archive, [], datetime.fromtimestamp(T0, UTC).date())
     assert (row.attempts, row.succeeded, row.core_hours_gained, row.core_hours_lost) == (1, 1, 1.5, 0.5)
-    assert sum(point.preemptions for point in reports.time_series(archive, T0, 60)) == 1
+    assert sum(point.preemptions for point in time_series(archive, T0, 60)) == 1
 
 
 @pytest.mark.parametrize("step_minutes", [1, 47])
@@ -196,7 +225,7 @@ def test_the_time_series_equals_a_plain_sum(gateway, archive, step_minutes, monk
             ledger.end(attempt, seconds, End.PREEMPTED)
         runs.append((start, min(start + seconds, now + 10**6) if attempt.outcome else now + 10**6, cores))
     gateway.sync()
-    points = reports.time_series(archive, now - 20_000, step_minutes)
+    points = time_series(archive, now - 20_000, step_minutes)
     assert points[0].at <= now - 20_000 < points[1].at
     for point in (point for point in points if point.at < now):
         until = min(point.at + 60 * step_minutes, now)
