@@ -6,15 +6,16 @@ from typing import Annotated
 
 import typer
 
+from blahp_py.admin.auditing.comparison import Finding, Kind
+from blahp_py.admin.auditing.gathering import audit, cancel_orphans
+from blahp_py.admin.auditing.witnesses import Slurm
 from blahp_py.admin.common.output import JsonOption, warn
 from blahp_py.admin.querying.formats import CsvOption, Format, print_rows
-from blahp_py.admin.querying.opening import catch_up
-from blahp_py.archive.audit.auditing import audit, cancel_orphans
-from blahp_py.archive.audit.comparison import Finding, Kind
-from blahp_py.archive.audit.witnesses import Slurm
+from blahp_py.admin.querying.opening import catch_up, lacks_other_users
 from blahp_py.archive.database import Archive
 from blahp_py.config.loading import load_config
 from blahp_py.config.places import Places
+from blahp_py.errors import BadRequest
 
 HAS_FINDINGS = 1
 _HEADINGS = ("finding", "user", "cluster", "Slurm job", "grid job", "detail")
@@ -29,6 +30,8 @@ def command(
     """Hold the archive against Slurm and the schedd. Exit 1 if they disagree."""
     form, slurm = Format.chosen(as_json, as_csv), Slurm(load_config(Places.of_this_user()))
     with contextlib.closing(Archive()) as archive:
+        if lacks_other_users(archive):
+            raise BadRequest("Run audit as root. Without the other users' ledgers, their jobs would look like strays.")
         findings = audit(archive, slurm, grace, lambda: catch_up(archive))
     if findings or form is not Format.TABLE:
         table = dict(zip(_HEADINGS, map(operator.itemgetter, Finding._fields), strict=True))

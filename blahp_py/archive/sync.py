@@ -18,6 +18,7 @@ from blahp_py.archive.copying.source import Page, Scope, Source, SourceFault
 from blahp_py.archive.database import Archive
 from blahp_py.config.loading import load_config
 from blahp_py.config.places import Places
+from blahp_py.text import printable
 
 READERS = 4
 HOUSEKEEPING_SECONDS = 600
@@ -139,7 +140,10 @@ class Syncer:
         try:
             return source.read(position, self._scope) or (Page(position) if had_failed or not stored else None)
         except (SourceFault, OSError) as error:
-            return Page({**position, "has_failed": True}, fault=str(error))
+            fault = (
+                f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else str(error)
+            )
+            return Page({**position, "has_failed": True}, fault=printable(fault))
 
     def _store(self, name: str, read_from: str, page: Page) -> bool:
         """False if another process has moved the source on meanwhile."""

@@ -95,6 +95,9 @@ def test_audit_finds_orphans_and_cancels_them_only_when_asked():
     stranger = slurm.sbatch("sleep 600", "--job-name=5.0_bp1_0123456789abcdef_abcdef")
 
     assert site.run("blahp-py", "audit", check=False).returncode == 0
+    of_a_user = site.run("blahp-py", "audit", "--grace", 0, user="hpc", check=False)
+    assert (of_a_user.returncode, "as root" in of_a_user.stderr) == (2, True)
+    assert "only root" in site.run("blahp-py", "report", user="hpc").stderr
     expected = [("orphan", slurm.job_id(orphan)), ("state", slurm.job_id(vanished)), ("unrecorded", stranger)]
     assert [(row["kind"], row["slurm_id"]) for row in ask("audit", "--grace", 0)] == expected
     assert slurm.field(orphan, "State") == "RUNNING"

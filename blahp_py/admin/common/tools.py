@@ -13,17 +13,22 @@ SECONDS = 60
 
 
 def run_tool(
-    *command: str, stdin: str = "", env: Mapping[str, str] | None = None, check: bool = True, **options: Any
+    *command: str,
+    stdin: str = "",
+    env: Mapping[str, str] | None = None,
+    check: bool = True,
+    seconds: int = SECONDS,
+    **options: Any,
 ) -> "subprocess.CompletedProcess[str]":
     try:
         done = subprocess.run(
-            command, input=stdin, env=env, capture_output=True, timeout=SECONDS,
+            command, input=stdin, env=env, capture_output=True, timeout=seconds,
             encoding="utf-8", errors="surrogateescape", **options,
         )  # fmt: skip
     except OSError as error:
         raise GatewayError(f"{command[0]} cannot be run: {error.strerror}. Install it, or correct PATH.") from None
     except subprocess.TimeoutExpired:
-        raise GatewayError(f"{command[0]} gave no answer in {SECONDS} s.") from None
+        raise GatewayError(f"{command[0]} gave no answer in {seconds} s.") from None
     if check and done.returncode:
         raise GatewayError(f"{command[0]} failed: {one_line(done.stderr or done.stdout)}")
     return done

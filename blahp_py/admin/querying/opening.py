@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import math
+import os
 import time
 from collections.abc import Iterator
 
@@ -25,11 +26,18 @@ def current_archive(url: str | None) -> Iterator[Archive]:
         result = update(archive)
         for name, fault in result.faults.items():
             warn(f"the {name} is not up to date: {fault}")
+        if result.faults and lacks_other_users(archive):
+            warn("only root can copy other users' jobs, so this answer may lack them.")
         if result.is_behind:
             warn(
                 "the archive has not caught up yet, so this answer may lack jobs. `blahp-py archive` finishes the work."
             )
         yield archive
+
+
+def lacks_other_users(archive: Archive) -> bool:
+    """Whether it is filled by this process, which can read no ledger but its own."""
+    return os.geteuid() != 0 and archive.is_writable()
 
 
 def catch_up(archive: Archive) -> None:

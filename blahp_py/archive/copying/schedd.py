@@ -27,12 +27,8 @@ def find_schedd() -> list[Source]:
     return [*([HistorySource(history)] if history else []), *([QueueSource(queue)] if queue else [])]
 
 
-def condor_environment() -> dict[str, str]:
-    return {**({"CONDOR_CONFIG": str(CE_CONFIG)} if CE_CONFIG.exists() else {}), **os.environ}
-
-
 def _path_in(setting: str) -> Path | None:
-    environment = condor_environment()
+    environment = {**({"CONDOR_CONFIG": str(CE_CONFIG)} if CE_CONFIG.exists() else {}), **os.environ}
     command = ["condor_config_val", "-subsystem", "SCHEDD", setting]
     try:
         printed = subprocess.run(command, capture_output=True, env=environment, timeout=20, check=True).stdout.strip()

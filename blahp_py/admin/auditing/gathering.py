@@ -6,15 +6,16 @@ from collections.abc import Callable, Iterator
 
 import sqlalchemy as sa
 
+from blahp_py.admin.auditing import witnesses
+from blahp_py.admin.auditing.comparison import Finding, Kind, Views, compare
 from blahp_py.archive import bulk
-from blahp_py.archive.audit import witnesses
-from blahp_py.archive.audit.comparison import Finding, Kind, Views, compare
 from blahp_py.archive.database import Archive
 from blahp_py.archive.jobs import ATTEMPT_COLUMNS
 from blahp_py.archive.records import Attempt
 from blahp_py.archive.reports import live_counts, source_states, totals
 from blahp_py.archive.schema import IS_QUEUED, LOCAL_CLUSTER, attempts, condor_jobs
 from blahp_py.config.pools import CLUSTER_NAME
+from blahp_py.errors import GatewayError
 from blahp_py.translate.placement import Tag
 
 MAX_CLUSTERS = 20
@@ -61,9 +62,9 @@ def _ask_clusters(
     for number, cluster in enumerate(sorted(others, key=lambda name: (name not in in_use, name))):
         try:
             if number >= MAX_CLUSTERS or not re.fullmatch(CLUSTER_NAME, cluster):
-                raise witnesses.NoAnswer("It was not asked: the name is malformed, or one of too many")
+                raise GatewayError("It was not asked: the name is malformed, or one of too many")
             listings[cluster] = slurm.jobs(cluster)
-        except witnesses.NoAnswer as error:
+        except GatewayError as error:
             silent += [Finding(Kind.SOURCE, "", cluster, "", "", str(error))] if cluster in in_use else []
     return listings, silent
 

@@ -3,25 +3,20 @@
 import os
 import re
 import secrets
-import subprocess
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from blahp_py.admin.common.htcondor import HTCondor
+from blahp_py.admin.common.tools import run_tool
 from blahp_py.archive import ads
-from blahp_py.archive.copying.schedd import condor_environment
 from blahp_py.config.loading import Config
 from blahp_py.errors import GatewayError
 from blahp_py.slurm.environment import slurm_environment
 from blahp_py.slurm.interface import ENDED_STATES
-from blahp_py.text import one_line
 
 SECONDS = 120
 _SQUEUE_FIELDS = ("JobID", "UserName", "Name", "State", "SubmitTime", "StartTime", "EndTime")
-
-
-class NoAnswer(GatewayError):
-    pass
 
 
 class QueuedJob(NamedTuple):
@@ -62,7 +57,7 @@ class Slurm:
     def __init__(self, config: Config) -> None:
         self._config = config
         if not (name := re.search(r"^ClusterName *= (\S+)", self._run("scontrol", "show", "config"), re.MULTILINE)):
-            raise NoAnswer("scontrol names no cluster")
+            raise GatewayError("scontrol names no cluster")
         self.default_cluster = name[1].lower()
 
     def jobs(self, cluster: str) -> list[QueuedJob]:
@@ -71,7 +66,7 @@ class Slurm:
         options = [*(self._on(cluster) or ["--local"]), "--all", "--states=all", "--noheader", f"--Format={layout}"]
         fields = self._run("squeue", *options).split(separator)[:-1]
         if len(fields) % width:
-            raise NoAnswer("squeue's list is cut short")
+            raise GatewayError("squeue's list is cut short")
         return [
             QueuedJob(cluster, job_id.rpartition("\n")[2], user, name, state, *map(_time, times))
             for job_id, user, name, state, *times in (fields[at : at + width] for at in range(0, len(fields), width))
@@ -89,10 +84,10 @@ class Slurm:
 
 
 def ask_schedd() -> Schedd:
-    environment = condor_environment()
+    environment = HTCondor(None).environment
     collector = re.split(r"[?,\s]", _run(["condor_config_val", "COLLECTOR_HOST"], environment))[0]
     if not (name := re.search(r"-- Schedd: (\S+)", _run(["condor_q", "-totals"], environment))):
-        raise NoAnswer("condor_q names no schedd")
+        raise GatewayError("condor_q names no schedd")
     # The owner can write anything into GridJobId, so it comes last, and with its line breaks spelled out.
     attributes = ["OsUser ?: Owner", "int(JobStatus)", "int(EnteredCurrentStatus)", "unparse(GridJobId)"]
     command = ["condor_q", "-allusers", "-constraint", "JobUniverse == 9", "-af:j", *attributes]
@@ -113,12 +108,4 @@ def _time(text: str) -> int:
 
 
 def _run(command: list[str], environment: dict[str, str]) -> str:
-    try:
-        done = subprocess.run(command, capture_output=True, env=environment, timeout=SECONDS)
-    except subprocess.TimeoutExpired:
-        raise NoAnswer(f"{command[0]} gave no answer in {SECONDS} s") from None
-    except OSError as error:
-        raise NoAnswer(f"{command[0]} cannot be run: {error.strerror}") from None
-    if done.returncode:
-        raise NoAnswer(f"{command[0]} failed: {one_line(os.fsdecode(done.stderr or done.stdout))}")
-    return os.fsdecode(done.stdout)
+    return run_tool(*command, env=environment, seconds=SECONDS).stdout
