@@ -180,7 +180,7 @@ def multiply_ledger(times, user="pilot"):
     """Adds copies of every job in a ledger, each under a tag, a key and an id of its own, until it has `times` each."""
     [path] = (LEDGERS / user).glob("*.sqlite")
     numbers = f"WITH RECURSIVE copies(n) AS (SELECT 2 UNION ALL SELECT n + 1 FROM copies WHERE n < {times})"
-    renamed = {"tag": "n || tag", "job_key": "n || job_key", "job_id": "job_id || n", "id": "NULL"}
+    renamed = {"tag": "n || tag", "job_key": "n || job_key", "gahp_id": "gahp_id || n", "id": "NULL"}
     with contextlib.closing(sqlite3.connect(path)) as ledger, ledger:
         for table in "attempts", "submissions", "events":
             columns = [renamed.get(row[1], f'"{row[1]}"') for row in ledger.execute(f"PRAGMA table_info({table})")]

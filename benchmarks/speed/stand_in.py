@@ -17,11 +17,11 @@ class InstantSlurm:
         self._ended = {}
 
     async def submit(self, job, seconds):
-        job_id, now = str(next(self._ids)), int(time.time())
-        _leave_exit_record(Path(Placement(Tag.parse(job.name), job.workdir).folder), job_id, now)
+        slurm_id, now = str(next(self._ids)), int(time.time())
+        _leave_exit_record(Path(Placement(Tag.parse(job.name), job.workdir).folder), slurm_id, now)
         times = {"submitted_at": now, "started_at": now, "ended_at": now}
-        self._ended[job_id] = SlurmJob(job_id, job.name, "COMPLETED", node="n1", workdir=job.workdir, **times)
-        return job_id, ""
+        self._ended[slurm_id] = SlurmJob(slurm_id, job.name, "COMPLETED", node="n1", workdir=job.workdir, **times)
+        return slurm_id, ""
 
     async def jobs(self, cluster):
         """Each job is listed once and then forgotten."""
@@ -32,8 +32,8 @@ class InstantSlurm:
         raise NoAccounting("the stand-in keeps no history")
 
 
-def _leave_exit_record(folder, job_id, now):
-    (folder / "claim").symlink_to(job_id)
+def _leave_exit_record(folder, slurm_id, now):
+    (folder / "claim").symlink_to(slurm_id)
     (folder / "record").write_text(f"version=1\nstarted={now}\nnode=n1\nexit_code=0\nended={now}\n")
     (folder / "ended").write_text("\n")
 

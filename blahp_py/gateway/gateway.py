@@ -76,18 +76,18 @@ class Gateway:
 
     async def submit(self, ad_text: str) -> str:
         await self._started
-        return (await self._submitter.submit(ad_text)).job_id or ""
+        return (await self._submitter.submit(ad_text)).gahp_id or ""
 
-    async def note_delivery(self, job_ids: list[str]) -> None:
+    async def note_delivery(self, gahp_ids: list[str]) -> None:
         """Called before the gridmanager is given these ids. Brief, because an immediate reply waits for it."""
-        for job_id in job_ids:
-            if attempt := self._registry.in_memory(job_id):
+        for gahp_id in gahp_ids:
+            if attempt := self._registry.in_memory(gahp_id):
                 attempt.delivered_at = attempt.delivered_at or time.time()
                 self._registry.ledger.save(attempt)
         await self._registry.ledger.flush(DELIVERY_PATIENCE)
 
-    async def status(self, job_id: str) -> StatusAd:
-        attempt = await self._named(job_id)
+    async def status(self, gahp_id: str) -> StatusAd:
+        attempt = await self._named(gahp_id)
         if attempt.outcome or await self._tracker.refresh(attempt):
             await self._settler.settle(attempt)
             await self._settler.close_when_told(attempt)
@@ -99,27 +99,27 @@ class Gateway:
             await self._registry.ledger.flush()
         return status.live_ad(attempt)
 
-    async def cancel(self, job_id: str) -> None:
-        attempt = await self._named(job_id)
+    async def cancel(self, gahp_id: str) -> None:
+        attempt = await self._named(gahp_id)
         await self._canceller.cancel(attempt, End.REMOVED)
         await self._settler.close(attempt)
 
-    async def hold(self, job_id: str) -> None:
+    async def hold(self, gahp_id: str) -> None:
         """Slurm can hold only a pending job, so a running one goes back to the queue, as under blahpd."""
-        attempt, job = await self._live_job(job_id)
+        attempt, job = await self._live_job(gahp_id)
         if live_state(job, attempt.state) is State.RUNNING:
             await self._slurm.requeue(attempt.cluster, job.id, held=True)
         else:
             await self._slurm.hold(attempt.cluster, job.id)
         attempt.changed_at = time.monotonic()
 
-    async def resume(self, job_id: str) -> None:
-        attempt, job = await self._live_job(job_id)
+    async def resume(self, gahp_id: str) -> None:
+        attempt, job = await self._live_job(gahp_id)
         await self._slurm.release(attempt.cluster, job.id)
         attempt.changed_at = time.monotonic()
 
-    async def refresh_proxy(self, job_id: str, path: str) -> None:
-        attempt = await self._named(job_id)
+    async def refresh_proxy(self, gahp_id: str, path: str) -> None:
+        attempt = await self._named(gahp_id)
         if attempt.is_foreign:
             await self._tracker.refresh(attempt)
         # A job of blahpd's reads its proxy in place.
@@ -154,12 +154,12 @@ class Gateway:
                 return
         await self._pollers[last].listing_since(time.monotonic() - MIN_GAP)
 
-    async def _named(self, job_id: str) -> Attempt:
+    async def _named(self, gahp_id: str) -> Attempt:
         await self._started
-        return await self._registry.named(job_id)
+        return await self._registry.named(gahp_id)
 
-    async def _live_job(self, job_id: str) -> tuple[Attempt, SlurmJob]:
-        attempt = await self._named(job_id)
+    async def _live_job(self, gahp_id: str) -> tuple[Attempt, SlurmJob]:
+        attempt = await self._named(gahp_id)
         listing = await self._pollers[attempt.cluster].listing_since(time.monotonic())
         job = listed_job(attempt, listing)
         if job is None or job.has_ended:

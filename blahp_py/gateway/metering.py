@@ -28,14 +28,14 @@ class MeteredSlurm:
     async def cancel(self, cluster: str, ids: Sequence[str]) -> None:
         await self._metered("cancel", self._slurm.cancel(cluster, ids))
 
-    async def hold(self, cluster: str, job_id: str) -> None:
-        await self._metered("change", self._slurm.hold(cluster, job_id))
+    async def hold(self, cluster: str, slurm_id: str) -> None:
+        await self._metered("change", self._slurm.hold(cluster, slurm_id))
 
-    async def release(self, cluster: str, job_id: str) -> None:
-        await self._metered("change", self._slurm.release(cluster, job_id))
+    async def release(self, cluster: str, slurm_id: str) -> None:
+        await self._metered("change", self._slurm.release(cluster, slurm_id))
 
-    async def requeue(self, cluster: str, job_id: str, held: bool) -> None:
-        await self._metered("change", self._slurm.requeue(cluster, job_id, held))
+    async def requeue(self, cluster: str, slurm_id: str, held: bool) -> None:
+        await self._metered("change", self._slurm.requeue(cluster, slurm_id, held))
 
     async def waiting_jobs(self, cluster: str) -> list[WaitingJob]:
         return await self._metered("survey", self._slurm.waiting_jobs(cluster))

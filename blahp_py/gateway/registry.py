@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable
 from pathlib import Path
 
-from blahp_py.gateway.job_id import JobId
+from blahp_py.gateway.gahp_id import GahpId
 from blahp_py.ledger.ledger import Ledger, LedgerUnavailable
 from blahp_py.ledger.records import Attempt, Outcome, State
 from blahp_py.ledger.schema import OBSERVED, WRITTEN_ONCE
@@ -21,7 +21,7 @@ class Registry:
     def __init__(self, find_folder: Callable[[], Path]) -> None:
         self.ledger = Ledger(find_folder, on_new_file=self._save_all)
         self._by_tag: dict[str, Attempt] = {}
-        self._by_job_id: dict[str, Attempt] = {}
+        self._by_gahp_id: dict[str, Attempt] = {}
         self._latest_by_job_key: dict[str, Attempt] = {}
         self._closed: deque[Attempt] = deque()
 
@@ -31,15 +31,15 @@ class Registry:
     def with_tag(self, tag: str) -> Attempt | None:
         return self._by_tag.get(tag)
 
-    def in_memory(self, job_id: str) -> Attempt | None:
-        return self._by_job_id.get(job_id)
+    def in_memory(self, gahp_id: str) -> Attempt | None:
+        return self._by_gahp_id.get(gahp_id)
 
-    async def with_job_id(self, job_id: str) -> Attempt | None:
-        if job_id not in self._by_job_id:
+    async def with_gahp_id(self, gahp_id: str) -> Attempt | None:
+        if gahp_id not in self._by_gahp_id:
             with contextlib.suppress(LedgerUnavailable):
-                for stored in await self.ledger.with_job_id(job_id):
+                for stored in await self.ledger.with_gahp_id(gahp_id):
                     self.merge(stored)
-        return self._by_job_id.get(job_id)
+        return self._by_gahp_id.get(gahp_id)
 
     async def with_job_key(self, job_key: str) -> list[Attempt]:
         found = []
@@ -50,10 +50,10 @@ class Registry:
 
     async def named(self, text: str) -> Attempt:
         """The attempt that a request names. An id that nobody here gave out is taken for one of blahpd's."""
-        attempt = self._by_job_id.get(text)
+        attempt = self._by_gahp_id.get(text)
         if attempt is None:
-            job_id = JobId.parse(text)
-            attempt = await self.with_job_id(str(job_id)) or self.merge(_foreign(job_id))
+            gahp_id = GahpId.parse(text)
+            attempt = await self.with_gahp_id(str(gahp_id)) or self.merge(_foreign(gahp_id))
         if attempt.named_at is None:
             attempt.named_at = time.time()
             self.ledger.save(attempt)
@@ -70,7 +70,7 @@ class Registry:
     async def reload(self, attempt: Attempt) -> bool:
         """Takes in what another GAHP has written of the attempt. False if the ledger cannot be read."""
         try:
-            found = await (self.ledger.with_job_id if attempt.is_foreign else self.ledger.with_tag)(attempt.tag)
+            found = await (self.ledger.with_gahp_id if attempt.is_foreign else self.ledger.with_tag)(attempt.tag)
         except LedgerUnavailable:
             return False
         for stored in found:
@@ -88,7 +88,7 @@ class Registry:
     def merge(self, stored: Attempt) -> Attempt:
         """The one copy of the attempt in memory, with the facts that `stored` adds."""
         known = self._by_tag.get(stored.tag)
-        if known is None and (placeholder := self._by_tag.get(stored.job_id or "")) and not placeholder.outcome:
+        if known is None and (placeholder := self._by_tag.get(stored.gahp_id or "")) and not placeholder.outcome:
             known = self._rename(placeholder, stored.tag, stored.job_key, stored.workdir)
         if known is None:
             known = self._by_tag[stored.tag] = stored
@@ -109,8 +109,8 @@ class Registry:
             attempt.created_at, attempt.reported_running_at = job.submitted_at, job.submitted_at
             self.ledger.save(attempt, "recovered")
 
-    def assign(self, attempt: Attempt, job_id: JobId) -> None:
-        attempt.job_id = str(job_id)
+    def assign(self, attempt: Attempt, gahp_id: GahpId) -> None:
+        attempt.gahp_id = str(gahp_id)
         self._index(attempt)
 
     def end(self, attempt: Attempt, outcome: Outcome) -> None:
@@ -127,10 +127,10 @@ class Registry:
     def _index(self, attempt: Attempt) -> None:
         if attempt.job_key and self._latest_by_job_key.get(attempt.job_key, attempt).created_at <= attempt.created_at:
             self._latest_by_job_key[attempt.job_key] = attempt
-        if attempt.job_id:
-            other = self._by_job_id.get(attempt.job_id)
+        if attempt.gahp_id:
+            other = self._by_gahp_id.get(attempt.gahp_id)
             if other is None or other.is_foreign or other.tag == attempt.tag:
-                self._by_job_id[attempt.job_id] = attempt
+                self._by_gahp_id[attempt.gahp_id] = attempt
 
     def _rename(self, attempt: Attempt, tag: str, job_key: str, workdir: str) -> Attempt:
         self.ledger.forget(attempt.tag)
@@ -144,7 +144,7 @@ class Registry:
         if len(self._closed) > RECENTLY_CLOSED:
             oldest = self._closed.popleft()
             self._by_tag.pop(oldest.tag, None)
-            for index, key in (self._by_job_id, oldest.job_id or ""), (self._latest_by_job_key, oldest.job_key):
+            for index, key in (self._by_gahp_id, oldest.gahp_id or ""), (self._latest_by_job_key, oldest.job_key):
                 if index.get(key) is oldest:
                     del index[key]
 
@@ -153,9 +153,9 @@ class Registry:
             self.ledger.save(attempt, "recovered")
 
 
-def _foreign(job_id: JobId) -> Attempt:
-    text, now = str(job_id), time.time()
-    return Attempt(text, now, cluster=job_id.cluster, slurm_id=job_id.slurm_id, job_id=text, named_at=now)
+def _foreign(gahp_id: GahpId) -> Attempt:
+    text, now = str(gahp_id), time.time()
+    return Attempt(text, now, cluster=gahp_id.cluster, slurm_id=gahp_id.slurm_id, gahp_id=text, named_at=now)
 
 
 def _take_facts(known: Attempt, stored: Attempt) -> None:

@@ -118,8 +118,8 @@ class Ledger:
         with contextlib.suppress(LedgerUnavailable):
             await self._read(lambda _: None)
 
-    async def with_job_id(self, job_id: str) -> list[Attempt]:
-        return (await self._lookups.add("job_id", job_id)).get(job_id, [])
+    async def with_gahp_id(self, gahp_id: str) -> list[Attempt]:
+        return (await self._lookups.add("gahp_id", gahp_id)).get(gahp_id, [])
 
     async def with_job_key(self, job_key: str) -> list[Attempt]:
         return (await self._lookups.add("job_key", job_key)).get(job_key, [])
@@ -139,7 +139,7 @@ class Ledger:
 
     async def leftovers(self, except_session: int, named_too: bool) -> list[Leftover]:
         """Other sessions' attempts that have neither ended nor been cancelled."""
-        query = f"""SELECT tag, session, coalesce(job_directory, ''), job_id, delivered_at NOTNULL, named_at NOTNULL
+        query = f"""SELECT tag, session, coalesce(job_directory, ''), gahp_id, delivered_at NOTNULL, named_at NOTNULL
             FROM attempts {"" if named_too else "INDEXED BY unnamed_attempts"} LEFT JOIN submissions USING (tag)
             WHERE {"closed_at" if named_too else "named_at"} IS NULL AND outcome IS NULL AND cancel_at IS NULL
             AND job_key != '' AND session != ?"""

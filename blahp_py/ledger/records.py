@@ -51,7 +51,7 @@ class Attempt:
     """One sbatch of one HTCondor job."""
 
     tag: str
-    """For a job that blahpd submitted, which has no tag, its `job_id`."""
+    """For a job that blahpd submitted, which has no tag, its `gahp_id`."""
     created_at: float
     job_key: str = ""
     workdir: str = ""
@@ -59,7 +59,7 @@ class Attempt:
     """The GAHP that answers for the submission."""
     cluster: str = ""
     slurm_id: str | None = None
-    job_id: str | None = None
+    gahp_id: str | None = None
     """The id that HTCondor is given."""
     delivered_at: float | None = None
     """When the gridmanager fetched that id. It may have died before it saved it."""
@@ -126,7 +126,7 @@ class Leftover(NamedTuple):
     tag: str
     session: int
     job_directory: str
-    job_id: str | None
+    gahp_id: str | None
     was_delivered: bool
     is_named: bool
 

@@ -19,13 +19,13 @@ _TABLES = (
     "CREATE TABLE ledger (id TEXT NOT NULL)",
     """CREATE TABLE attempts (
         tag TEXT PRIMARY KEY, created_at REAL NOT NULL, job_key TEXT NOT NULL, workdir BLOB NOT NULL,
-        session INTEGER NOT NULL, cluster TEXT NOT NULL, slurm_id TEXT, job_id TEXT,
+        session INTEGER NOT NULL, cluster TEXT NOT NULL, slurm_id TEXT, gahp_id TEXT,
         delivered_at REAL, named_at REAL, reported_running_at REAL, cancel_at REAL, cancel_cause TEXT, closed_at REAL,
         state TEXT NOT NULL, slurm_reason TEXT NOT NULL, node TEXT NOT NULL, cores INTEGER NOT NULL,
         memory_mb INTEGER NOT NULL, started_at REAL NOT NULL, restarts INTEGER NOT NULL,
         outcome TEXT, reason TEXT, exit_code INTEGER, exit_signal INTEGER, ended_at REAL, wall_seconds REAL,
         user_cpu REAL, system_cpu REAL)""",
-    "CREATE INDEX attempts_by_job_id ON attempts (job_id)",
+    "CREATE INDEX attempts_by_gahp_id ON attempts (gahp_id)",
     "CREATE INDEX attempts_by_job_key ON attempts (job_key)",
     "CREATE INDEX attempts_by_closing ON attempts (closed_at, tag)",
     "CREATE INDEX withdrawn_attempts ON attempts (ended_at) WHERE slurm_id IS NULL",
@@ -55,7 +55,7 @@ _plain_values, _outcome_values = operator.attrgetter(*_PLAIN), operator.attrgett
 _WORKDIR = _PLAIN.index("workdir")
 
 # Two GAHPs can hold copies of one attempt. Neither may undo a fact that the other has written, or change an outcome.
-WRITTEN_ONCE = ("job_id", "delivered_at", "named_at", "reported_running_at", "cancel_at", "cancel_cause", "closed_at")
+WRITTEN_ONCE = ("gahp_id", "delivered_at", "named_at", "reported_running_at", "cancel_at", "cancel_cause", "closed_at")
 OBSERVED = ("state", "slurm_reason", "node", "cores", "memory_mb", "started_at", "restarts")
 _MERGE = [
     "session = max(session, excluded.session)",

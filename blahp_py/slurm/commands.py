@@ -73,16 +73,16 @@ class Commands:
             elif not (isinstance(error, Refused) and _NO_SUCH_JOB.search(str(error))):
                 raise
 
-    async def hold(self, cluster: str, job_id: str) -> None:
-        await self._scontrol(cluster, "uhold", job_id)
+    async def hold(self, cluster: str, slurm_id: str) -> None:
+        await self._scontrol(cluster, "uhold", slurm_id)
 
-    async def release(self, cluster: str, job_id: str) -> None:
-        await self._scontrol(cluster, "release", job_id)
+    async def release(self, cluster: str, slurm_id: str) -> None:
+        await self._scontrol(cluster, "release", slurm_id)
 
-    async def requeue(self, cluster: str, job_id: str, held: bool) -> None:
+    async def requeue(self, cluster: str, slurm_id: str, held: bool) -> None:
         if held:
-            await self._scontrol(cluster, "update", f"JobId={job_id}", "Requeue=1")
-        await self._scontrol(cluster, "requeuehold" if held else "requeue", job_id)
+            await self._scontrol(cluster, "update", f"JobId={slurm_id}", "Requeue=1")
+        await self._scontrol(cluster, "requeuehold" if held else "requeue", slurm_id)
 
     async def waiting_jobs(self, cluster: str) -> list[WaitingJob]:
         fields = ",".join(f"{field}:{self._separator}" for field in output.WAITING_FIELDS)

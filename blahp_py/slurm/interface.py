@@ -101,12 +101,12 @@ class Slurm(Protocol):
     async def cancel(self, cluster: str, ids: Sequence[str]) -> None:
         """A job that has ended, or that Slurm has forgotten, is no error."""
 
-    async def hold(self, cluster: str, job_id: str) -> None:
+    async def hold(self, cluster: str, slurm_id: str) -> None:
         """Keeps a pending job from starting."""
 
-    async def release(self, cluster: str, job_id: str) -> None: ...
+    async def release(self, cluster: str, slurm_id: str) -> None: ...
 
-    async def requeue(self, cluster: str, job_id: str, held: bool) -> None:
+    async def requeue(self, cluster: str, slurm_id: str, held: bool) -> None:
         """Puts a running or ended job back in the queue."""
 
     async def waiting_jobs(self, cluster: str) -> list[WaitingJob]:

@@ -94,7 +94,7 @@ def test_a_submission_is_mapped_in_the_ledger_syslog_slurm_and_apels_log():
             jobs.append(gahp.submit(ads.job_ad(user=user, folder="a b", JobDirectory=directory, **identity)))
 
     [row] = faults.ledger_rows("SELECT * FROM attempts JOIN submissions USING (tag)")
-    assert (row["condor_id"], row["slurm_id"], row["job_id"], row["vo"]) == ("41.7", "1", jobs[0], "atlas")
+    assert (row["condor_id"], row["slurm_id"], row["gahp_id"], row["vo"]) == ("41.7", "1", jobs[0], "atlas")
     assert slurm.field(jobs[0], "Name") == row["tag"]
     assert (row["tag"][:5], slurm.field(jobs[0], "Comment")) == ("41.7_", "condor=41.7 vo=atlas")
     [line] = site.wait(lambda: site.syslog("condor_id=41.7"), "the mapping in syslog")

@@ -25,7 +25,7 @@ def delete():
 
 
 def outcomes():
-    return {row["job_id"]: row["outcome"] for row in faults.ledger_rows("SELECT job_id, outcome FROM attempts")}
+    return {row["gahp_id"]: row["outcome"] for row in faults.ledger_rows("SELECT gahp_id, outcome FROM attempts")}
 
 
 @pytest.mark.parametrize("damage", [corrupt, delete])
@@ -113,7 +113,9 @@ def test_the_ledger_moves_to_the_sites_folder_with_jobs_in_flight():
     with Gahp() as gahp:
         assert gahp.status(job)["ExitCode"] == 3
     moved = Path("/var/lib/blahp-py/pilot/ledger.sqlite")
-    assert faults.ledger_rows("SELECT job_id, exit_code FROM attempts", path=moved) == [{"job_id": job, "exit_code": 3}]
+    assert faults.ledger_rows("SELECT gahp_id, exit_code FROM attempts", path=moved) == [
+        {"gahp_id": job, "exit_code": 3}
+    ]
 
 
 @pytest.mark.parametrize("loss", ["locked", "deleted"])

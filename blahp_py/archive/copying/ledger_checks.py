@@ -14,7 +14,7 @@ from blahp_py.text import excerpt
 
 MAX_CORES = 1_000_000
 MAX_SECONDS = 366 * schema.DAY
-_IN_LEDGER = {"gahp_id": "job_id", "cluster": "lower(coalesce(nullif(cluster, ''), cluster_name))"}
+_IN_LEDGER = {"cluster": "lower(coalesce(nullif(cluster, ''), cluster_name))"}
 LEDGER_COLUMNS = [_IN_LEDGER.get(name, name) for name in Attempt._fields[2:]]
 _STATES, _OUTCOMES = frozenset(map(str, State)), frozenset(map(str, End))
 

@@ -95,9 +95,9 @@ class Orphans:
         for number, each in enumerate(leftovers, 1):
             if number % JUDGED_AT_ONCE == 0:
                 await asyncio.sleep(0)
-            knows = queue.knows(each.job_directory, each.job_id) if queue else None
-            if knows is Knows.THE_ID and each.job_id and not each.is_named:
-                await self._registry.named(each.job_id)
+            knows = queue.knows(each.job_directory, each.gahp_id) if queue else None
+            if knows is Knows.THE_ID and each.gahp_id and not each.is_named:
+                await self._registry.named(each.gahp_id)
             elif knows is Knows.NOTHING or (knows is None and self._is_overdue(each, has_left)):
                 orphans.append(each.tag)
         for stored in await self._registry.ledger.with_tags(orphans):

@@ -36,14 +36,14 @@ class Queue:
     unsubmitted: set[str]
     """The JobDirectory of each job that has an id, and of each that is waiting for one."""
 
-    def knows(self, job_directory: str, job_id: str | None) -> Knows | None:
+    def knows(self, job_directory: str, gahp_id: str | None) -> Knows | None:
         """None for the job of another schedd: a host can have several, and a user one ledger."""
         if not re.fullmatch(rf"{re.escape(self.prefix)}[0-9]+\.[0-9]+(_[0-9]+)?", job_directory):
             return None
-        if job_id and job_id.rpartition("/")[2] in self.slurm_ids:
+        if gahp_id and gahp_id.rpartition("/")[2] in self.slurm_ids:
             return Knows.THE_ID
         # A ledger that took no writes may lack an id that the schedd has.
-        may_be_its_attempt = job_id is None and job_directory in self.submitted
+        may_be_its_attempt = gahp_id is None and job_directory in self.submitted
         return Knows.THE_JOB if may_be_its_attempt or job_directory in self.unsubmitted else Knows.NOTHING
 
 
@@ -90,9 +90,9 @@ def read_queue() -> Queue | None:
 def parse_queue(pool_prefix: str, schedd: str, jobs: str) -> Queue:
     queue = Queue(pool_prefix + _as_folder_name(f"{schedd}#"), set(), set(), set())
     for global_id, status, grid_id in (line.split("\t") for line in jobs.splitlines() if line.count("\t") == 2):
-        directory, job_id = pool_prefix + _as_folder_name(global_id), grid_id.rpartition(" ")[2]
-        if job_id.startswith("slurm/"):
-            queue.slurm_ids.add(job_id.rpartition("/")[2])
+        directory, gahp_id = pool_prefix + _as_folder_name(global_id), grid_id.rpartition(" ")[2]
+        if gahp_id.startswith("slurm/"):
+            queue.slurm_ids.add(gahp_id.rpartition("/")[2])
             queue.submitted.add(directory)
         elif status in _IDLE_OR_RUNNING:
             queue.unsubmitted.add(directory)

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from blahp_py.config.settings import Settings
-from blahp_py.gateway.job_id import JobId
+from blahp_py.gateway.gahp_id import GahpId
 from blahp_py.ledger.records import Attempt, Submission
 from blahp_py.text import printable
 
@@ -33,7 +33,7 @@ def write_apel_record(settings: Settings, attempt: Attempt, submission: Submissi
                 fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             file.write(line)
     except OSError as error:
-        log.error("the accounting record of %s is lost: %s: %s", attempt.job_id, error, line.strip())
+        log.error("the accounting record of %s is lost: %s: %s", attempt.gahp_id, error, line.strip())
 
 
 def _apel_line(attempt: Attempt, submission: Submission, subject: str, fqan: str, now: time.struct_time) -> str:
@@ -46,7 +46,7 @@ def _apel_line(attempt: Attempt, submission: Submission, subject: str, fqan: str
         *(("userFQAN", each) for each in fqans or [""]),
         ("ceID", f"{socket.gethostname()}:2119/blah-slurm-{queue}"),
         ("jobID", submission.ce_job_id or submission.condor_id),
-        ("lrmsID", JobId.parse(attempt.job_id or "").slurm_id),
+        ("lrmsID", GahpId.parse(attempt.gahp_id or "").slurm_id),
         ("localUser", str(os.getuid())),
     ]
     return " ".join('"{}={}"'.format(key, printable(value).replace('"', "'")) for key, value in fields) + "\n"

@@ -39,7 +39,7 @@ def mapping_line(attempt: Attempt, submission: Submission) -> str:
         "ce_job_id": submission.ce_job_id,
         "owner": submission.owner,
         "vo": submission.vo,
-        "gahp_id": attempt.job_id,
+        "gahp_id": attempt.gahp_id,
         "tag": attempt.tag,
         "run_folder": submission.run_folder,
     }

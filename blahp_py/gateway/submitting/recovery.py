@@ -6,7 +6,7 @@ import time
 from datetime import date, timedelta
 
 from blahp_py.gateway.files import folder
-from blahp_py.gateway.job_id import JobId
+from blahp_py.gateway.gahp_id import GahpId
 from blahp_py.gateway.services import Services
 from blahp_py.gateway.watching.poller import MIN_GAP
 from blahp_py.ledger.records import Attempt, End, Outcome, State
@@ -29,14 +29,14 @@ class Recovery:
     async def accept(self, attempt: Attempt, slurm_id: str, cluster: str) -> None:
         """Notes the attempt's Slurm job, and gives it the id that HTCondor will know it by."""
         registry = self._services.registry
-        job_id = JobId(date.today(), slurm_id, cluster)
+        gahp_id = GahpId(date.today(), slurm_id, cluster)
         # A controller that has lost its state uses the same numbers on the same day. blahpd ignores the date.
-        while (other := await registry.with_job_id(str(job_id))) and other is not attempt:
-            job_id = job_id._replace(day=job_id.day + timedelta(days=1))
+        while (other := await registry.with_gahp_id(str(gahp_id))) and other is not attempt:
+            gahp_id = gahp_id._replace(day=gahp_id.day + timedelta(days=1))
         attempt.slurm_id, attempt.cluster, attempt.state = slurm_id, cluster, State.PENDING
         attempt.known_since = time.monotonic()
-        registry.assign(attempt, job_id)
-        registry.ledger.save(attempt, "submitted", str(job_id))
+        registry.assign(attempt, gahp_id)
+        registry.ledger.save(attempt, "submitted", str(gahp_id))
 
     async def resolve(self, attempt: Attempt, deadline: float, cause: str) -> bool:
         """Finds the attempt's Slurm job, or else withdraws the attempt. Says whether there is a job."""

@@ -104,7 +104,7 @@ def test_a_new_ledger_takes_nothing_away(gateway, archive):
     old.source.path.unlink()
 
     new = Ledger(old.source.path)
-    stand_in = Attempt(attempt.job_id, T0 + 100, slurm_id="101", job_id=attempt.job_id, state=State.RUNNING)
+    stand_in = Attempt(attempt.gahp_id, T0 + 100, slurm_id="101", gahp_id=attempt.gahp_id, state=State.RUNNING)
     new.save(stand_in, T0 + 100, "running")
     new.connection.execute("INSERT INTO slurm_calls VALUES ('jobs', 2, 2, 1, NULL)")
     gateway.sync()

@@ -2,7 +2,7 @@
 BEGIN TRANSACTION;
 CREATE TABLE attempts (
         tag TEXT PRIMARY KEY, created_at REAL NOT NULL, job_key TEXT NOT NULL, workdir BLOB NOT NULL,
-        session INTEGER NOT NULL, cluster TEXT NOT NULL, slurm_id TEXT, job_id TEXT,
+        session INTEGER NOT NULL, cluster TEXT NOT NULL, slurm_id TEXT, gahp_id TEXT,
         delivered_at REAL, named_at REAL, reported_running_at REAL, cancel_at REAL, cancel_cause TEXT, closed_at REAL,
         state TEXT NOT NULL, slurm_reason TEXT NOT NULL, node TEXT NOT NULL, cores INTEGER NOT NULL,
         memory_mb INTEGER NOT NULL, started_at REAL NOT NULL, restarts INTEGER NOT NULL,
@@ -33,7 +33,7 @@ CREATE TABLE submissions (
         requested_memory_mb INTEGER, requested_seconds INTEGER, requested_gpus INTEGER, run_folder TEXT,
         script BLOB, cluster_name TEXT);
 INSERT INTO "submissions" VALUES('2.0_bp1_1656738ba86313e5_b6eaad','home_bl_ce.example.org_9619_ce.example.org_2.0_1798196121','2.0','','','','','','backfill','',NULL,100,NULL,NULL,'/home/pilot/run',X'78015356D44FCACCD34F4A2CCEE0020015680384','alpha');
-CREATE INDEX attempts_by_job_id ON attempts (job_id);
+CREATE INDEX attempts_by_gahp_id ON attempts (gahp_id);
 CREATE INDEX attempts_by_job_key ON attempts (job_key);
 CREATE INDEX attempts_by_closing ON attempts (closed_at, tag);
 CREATE INDEX withdrawn_attempts ON attempts (ended_at) WHERE slurm_id IS NULL;

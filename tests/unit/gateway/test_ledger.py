@@ -32,7 +32,7 @@ def execute(folder, script):
 
 
 def test_a_stale_copy_undoes_nothing(in_ledger):
-    fresh = Attempt("tag", 1, "key", "/home/\udcff", 5, slurm_id="42", job_id="id", named_at=2, state=State.ENDED)
+    fresh = Attempt("tag", 1, "key", "/home/\udcff", 5, slurm_id="42", gahp_id="id", named_at=2, state=State.ENDED)
     fresh.outcome = Outcome(End.EXITED, "Exited", 0)
     stale = Attempt("tag", 1, "key", "/home/\udcff", 4, state=State.PENDING, outcome=Outcome(End.UNKNOWN, "?", None, 9))
 
@@ -40,7 +40,7 @@ def test_a_stale_copy_undoes_nothing(in_ledger):
         for copy in fresh, stale:
             ledger.save(copy)
             assert await ledger.flush()
-        return await ledger.with_job_id("id")
+        return await ledger.with_gahp_id("id")
 
     [stored] = in_ledger(save_both)
     stored_fields = [field.name for field in dataclasses.fields(Attempt) if field.init]
@@ -60,7 +60,7 @@ def test_only_what_was_closed_long_ago_is_pruned(in_ledger):
 
 def test_format_1_opens(in_ledger, tmp_path):
     execute(tmp_path, FORMAT_1.read_text())
-    [attempt] = in_ledger(lambda ledger: ledger.with_job_id("slurm/20270115/1"))
+    [attempt] = in_ledger(lambda ledger: ledger.with_gahp_id("slurm/20270115/1"))
     assert (attempt.slurm_id, attempt.outcome.end, attempt.outcome.exit_code) == ("1", End.EXITED, 1)
 
 
@@ -68,5 +68,5 @@ def test_a_later_releases_file_is_left_untouched(in_ledger, tmp_path):
     execute(tmp_path, "PRAGMA journal_mode = WAL; CREATE TABLE future (x); PRAGMA user_version = 99")
     before = (tmp_path / "ledger.sqlite").read_bytes()
     with pytest.raises(LedgerUnavailable, match="format 99"):
-        in_ledger(lambda ledger: ledger.with_job_id("id"))
+        in_ledger(lambda ledger: ledger.with_gahp_id("id"))
     assert (tmp_path / "ledger.sqlite").read_bytes() == before

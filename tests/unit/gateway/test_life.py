@@ -53,9 +53,9 @@ class Life(RuleBasedStateMachine):
         return Job(ad_text(ad), trace, number)
 
     async def submit_and_deliver(self, job):
-        job_id = await self.world.gateway.submit(job.ad)
-        await self.world.gateway.note_delivery([job_id])
-        return job_id
+        gahp_id = await self.world.gateway.submit(job.ad)
+        await self.world.gateway.note_delivery([gahp_id])
+        return gahp_id
 
     @rule(number=jobs, answer=st.sampled_from(["arrives", "is lost", "is lost and the job is late"]))
     def submit(self, number, answer):
@@ -89,8 +89,8 @@ class Life(RuleBasedStateMachine):
 
     @rule(number=jobs, steps=kill_after)
     def die_asking_status(self, number, steps):
-        if job_id := self.jobs[number].id:
-            self.world.run_and_kill(self.world.gateway.status(job_id), steps)
+        if gahp_id := self.jobs[number].id:
+            self.world.run_and_kill(self.world.gateway.status(gahp_id), steps)
 
     @rule(number=jobs, then_released=st.booleans(), dies_once_after=st.none() | kill_after)
     def cancel(self, number, then_released, dies_once_after):

@@ -13,13 +13,13 @@ from blahp_py.translate.request import require_slurm
 _FORM = re.compile(rf"/?([a-z]+)/(2[0-9]{{7}})/([1-9][0-9]{{0,9}})(?:@({CLUSTER_NAME}))?", re.ASCII | re.IGNORECASE)
 
 
-class JobId(NamedTuple):
+class GahpId(NamedTuple):
     day: date
     slurm_id: str
     cluster: str
 
     @classmethod
-    def parse(cls, text: str) -> "JobId":
+    def parse(cls, text: str) -> "GahpId":
         if system := re.match(r"/?([a-z]+)/[0-9]{8}", text):
             require_slurm(system[1])
         if match := _FORM.fullmatch(text):
