@@ -1,9 +1,9 @@
 """The backfill kit in HTCondor's configuration, and what it makes of a job."""
 
 from blahp_py.admin.checks.finding import Findings, fault, warning
+from blahp_py.admin.checks.route_settings import route_settings
 from blahp_py.admin.checks.survey import Survey, sample_job
 from blahp_py.admin.common.tools import run_tool
-from blahp_py.admin.offline.routing import evaluate
 from blahp_py.config.loading import Config
 from blahp_py.errors import GatewayError, SiteError
 
@@ -17,11 +17,6 @@ _LISTS = {
     "SYSTEM_PERIODIC_HOLD_NAMES": ["Backfill"],
     "IMMUTABLE_JOB_ATTRS": ["remote_Queue", "remote_BatchProject", "remote_BatchExtraSubmitArgs"],
 }
-_TABLES = ("BACKFILL_FLAVOURS", "BACKFILL_ACCOUNTS", "BACKFILL_ISSUER_VOS")
-_NUMBERS = (
-    "MAX_CORES", "MAX_MEMORY", "MAX_GPUS", "MAX_MINUTES", "DEFAULT_MEMORY_PER_CORE", "DEFAULT_MINUTES",
-    "MAX_IDLE_JOBS", "MAX_JOBS",
-)  # fmt: skip
 # Between them, these hold every setting of the kit that the schedd uses.
 _LOADED = (
     "SUBMIT_REQUIREMENT_BackfillRequest",
@@ -38,7 +33,7 @@ def routes(survey: Survey) -> Findings:
         fix = "Run blahp-py init, and copy its condor/*.conf here."
         yield fault("HTCondor does not have the backfill routes.", survey.condor.config_folder, fix)
         return
-    broken = [*_settings(survey), *_lists(survey)]
+    broken = [*route_settings(survey), *_lists(survey)]
     yield from broken or _sample(survey)
     yield from _other_routes(survey)
 
@@ -56,18 +51,6 @@ def schedd(survey: Survey) -> Findings:
             problem = f"The schedd runs with an older {name} than the files give."
             yield fault(problem, condor.config_folder, f"Run {condor.reconfig_command}.")
             return
-
-
-def _settings(survey: Survey) -> Findings:
-    for name in (f"BACKFILL_{each}" for each in _NUMBERS):
-        if survey.number(name) is None:
-            problem = f"{name} is {survey.condor.knob(name).value or 'empty'}."
-            yield fault(problem, survey.knob_place(name), "Give a whole number, with no unit.")
-    for name in _TABLES:
-        try:
-            evaluate(survey.condor, name, sample_job(), "size([ {} ])")
-        except SiteError:
-            yield fault(f"{name} is not ClassAd syntax.", survey.knob_place(name), "Write each entry as 'key' = value;")
 
 
 def _lists(survey: Survey) -> Findings:

@@ -60,7 +60,7 @@ def history(
     as_csv: CsvOption = False,
     url: ArchiveOption = None,
 ) -> None:
-    """List every block, trial and unblock with its reason, newest first."""
+    """List every block, trial and unblock, newest first."""
     from blahp_py.admin.querying.opening import current_archive
     from blahp_py.archive.nodes import node_history
 

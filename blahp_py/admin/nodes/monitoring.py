@@ -26,7 +26,7 @@ def event(
     state_type: Annotated[str, typer.Argument(help="SOFT or HARD.")],
     output: Annotated[list[str] | None, typer.Argument(help="What the check printed, for the reason.")] = None,
 ) -> None:
-    """Be the event handler of Nagios or Icinga: block a node for the groups that a failed check affects."""
+    """Be the event handler of Nagios or Icinga. It blocks a node for the groups that a failed check affects."""
     given = _event(host, check, state, state_type, " ".join(output or []))
     # A table that is broken must not keep a node blocked that has recovered.
     rules = [] if given.state in checks.RECOVERIES else checks.rules_for(given.check, _table())

@@ -43,12 +43,12 @@ def routed(job: Ad, condor: HTCondor) -> Ad:
     return _transformed(copy, condor)
 
 
-def evaluate(condor: HTCondor, name: str, job: Ad, form: str = "{}") -> object:
-    """A knob that is an expression, or is one inside `form`, for a job."""
+def evaluate(condor: HTCondor, name: str, job: Ad) -> object:
+    """A knob that is an expression, for a job."""
     _load_condor_functions()
     knob, scope = condor.knob(name), copy_of(job)
     try:
-        scope["BlahpPyKnob"] = classad2.ExprTree(form.format(knob.value) or "undefined")
+        scope["BlahpPyKnob"] = classad2.ExprTree(knob.value or "undefined")
     except (classad2.ClassAdException, ValueError):
         raise SiteError(f"{name} ({knob.place}), or a setting that it uses, is not ClassAd syntax") from None
     return value(scope, "BlahpPyKnob")
