@@ -42,7 +42,7 @@ def _list(as_json: JsonOption = False, as_csv: CsvOption = False) -> None:
 
 @command.command()
 def history(as_json: JsonOption = False, as_csv: CsvOption = False) -> None:
-    """List the admins' orders and what the GAHPs found, newest first."""
+    """List the admins' orders and what the GAHPs found."""
     form = Format.chosen(as_json, as_csv)
     with current_archive(None) as archive, archive.reading() as connection:
         rows = list(map(_history_row, decisions(connection, "pool", gateway=archive.gateway)))

@@ -68,7 +68,8 @@ class SubmitAd:
                 raise ValueError
             self._ad = classad2.ClassAd(_RAW_BYTE.sub(lambda byte: f"\\{ord(byte[0]) & 0xFF:o}", text))
             self._names = {name.lower(): name for name in self._ad if name.isascii()}
-        except (classad2.ClassAdException, ValueError):
+        # The library raises SystemError for a quoted name that is not UTF-8.
+        except (classad2.ClassAdException, ValueError, SystemError):
             raise BadRequest(f"The job's ad is not a valid ClassAd and cannot be parsed: {excerpt(text)}") from None
 
     def __iter__(self) -> Iterator[str]:

@@ -172,6 +172,7 @@ def settings(text):
     '-- Schedd\nClusterId = 1\nCmd = "x\\"\nIwd = "/"\nArgs = "\udce9"\n'
     'remote_Arguments = "a"\nCERequirements = "Args"\n\nArgs = { 2 }\n',
     "// c\n[ A = \"]\"; B = [ C = 1 ] ], /* c */ [ 'a b' = 1 ]",
+    "[ ClusterId = 1; '\udc8e' = 2; b = 3 ]",
 )
 def ad_files(text):
     for given in read_ads(text):

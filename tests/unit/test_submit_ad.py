@@ -25,6 +25,7 @@ def request(**attributes):
     [
         ("", "not a valid ClassAd"),
         ("[a = ]", "not a valid ClassAd"),
+        ("[a = 1; '\udc8e' = 2; b = 3]", "not a valid ClassAd"),
         ("[a = 1] [b = 2]", "text follows"),
         ('[a = "x]', "not closed"),
         ("[a = 1 /* ]", "not closed"),

@@ -104,6 +104,8 @@ def _line_at(text: str, position: int) -> int:
 def _parse_ad(text: str) -> Ad:
     check_limits(text)
     try:
-        return classad2.ClassAd(re.sub("[\udc80-\udcff]", lambda byte: f"\\{ord(byte[0]) & 0xFF:o}", text))
-    except (classad2.ClassAdException, ValueError):
+        ad = classad2.ClassAd(re.sub("[\udc80-\udcff]", lambda byte: f"\\{ord(byte[0]) & 0xFF:o}", text))
+        list(ad)  # Fails for a quoted name that is not UTF-8.
+    except (classad2.ClassAdException, ValueError, SystemError):
         raise BadRequest("This is not ClassAd syntax. Check its quotes and semicolons.") from None
+    return ad
