@@ -28,7 +28,7 @@ def await_metric(name, value, **labels):
 
 def await_page(path, *parts):
     try:
-        site.wait(lambda: all(map(get(path).text.__contains__, parts)), f"{path} to show {parts}", 30)
+        site.wait(lambda: all(map(get(path).text.__contains__, parts)), f"{path} to show {parts}")
     except AssertionError as error:
         error.add_note(get(path).text)
         raise

@@ -10,9 +10,9 @@ import typer
 
 from blahp_py.admin.common.output import JsonOption, warn
 from blahp_py.admin.nodes.naming import named_nodes
-from blahp_py.admin.querying.formats import CsvOption, Format, Row, local_time, print_rows
+from blahp_py.admin.querying.formats import CsvOption, Format, Row, print_rows
 from blahp_py.admin.querying.options import ArchiveOption, GatewayOption
-from blahp_py.admin.querying.times import parse_time
+from blahp_py.admin.querying.times import local_time, parse_time
 from blahp_py.backfill import orders
 from blahp_py.backfill.blocks import touches
 from blahp_py.ledger.records import Decision

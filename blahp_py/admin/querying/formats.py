@@ -12,7 +12,6 @@ from typing import Annotated, Any
 import typer
 
 from blahp_py.admin.common.output import print_table
-from blahp_py.admin.querying.times import local_time as local_time
 from blahp_py.errors import BadRequest
 from blahp_py.text import printable
 

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import itertools
+import os
 import random
 import shutil
 import time
@@ -153,7 +154,8 @@ def test_a_repaired_ledger_is_no_longer_at_fault(gateway, archive):
 def test_a_ledger_that_hangs_is_left_alone_for_a_while(gateway, archive, monkeypatch):
     ledger = gateway.ledger()
     ledger.run(1)
-    gateway.sources = [dataclasses.replace(ledger.source, seconds=0)]
+    os.mkfifo(never_written := gateway.folder / "pipe")
+    gateway.sources = [dataclasses.replace(ledger.source, path=never_written, seconds=0)]
     assert "not read within" in gateway.sync().faults["ledger of pilot"]
     gateway.sources = [ledger.source]
     assert (len(gateway.sync().faults), ended(archive)) == (1, 0)
