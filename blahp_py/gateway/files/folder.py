@@ -173,10 +173,16 @@ def _link(path: str) -> str:
         return ""
 
 
+def last_of(path: str, limit: int) -> str:
+    """Asks for no more than is there: a buffer of the limit's size for every job would scatter the heap."""
+    with open(path, "rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        file.seek(max(0, size - limit))
+        return os.fsdecode(file.read(min(size, limit)))
+
+
 def _tail(path: str) -> str:
     try:
-        with open(path, "rb") as file:
-            file.seek(max(0, os.fstat(file.fileno()).st_size - MAX_RECORD_SIZE))
-            return os.fsdecode(file.read(MAX_RECORD_SIZE))
+        return last_of(path, MAX_RECORD_SIZE)
     except (FileNotFoundError, IsADirectoryError, PermissionError):
         return ""

@@ -9,11 +9,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from blahp_py.errors import GatewayError
+from blahp_py.gateway.files.folder import last_of
 from blahp_py.text import excerpt
 from blahp_py.translate.placement import Placement
 from blahp_py.translate.translator import Translation
 
 PLAN_VERSION = 1
+MAX_PLAN_SIZE = 16 << 20
 
 
 @dataclass(frozen=True)
@@ -89,8 +91,7 @@ def job_directory(placement: Placement) -> str:
 
 
 def _read_plan(placement: Placement) -> Plan:
-    with open(placement.plan, encoding="ascii") as file:
-        return Plan(**json.loads(file.read(16 << 20)))
+    return Plan(**json.loads(last_of(placement.plan, MAX_PLAN_SIZE)))
 
 
 def _left_in_run_folder(plan: Plan, placement: Placement) -> list[list[str]]:
