@@ -173,6 +173,7 @@ def settings(text):
     'remote_Arguments = "a"\nCERequirements = "Args"\n\nArgs = { 2 }\n',
     "// c\n[ A = \"]\"; B = [ C = 1 ] ], /* c */ [ 'a b' = 1 ]",
     "[ ClusterId = 1; '\udc8e' = 2; b = 3 ]",
+    'ClusterId = "\udcd7"',
 )
 def ad_files(text):
     for given in read_ads(text):

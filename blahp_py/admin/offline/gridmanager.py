@@ -6,7 +6,7 @@ import re
 import classad2
 
 from blahp_py.admin.offline.ads import Ad, has, text, value
-from blahp_py.admin.offline.reading import parse_expression
+from blahp_py.admin.offline.reading import parse_expression, string_expression
 from blahp_py.errors import BadRequest
 
 _ARGUMENTS = ("Args", "Arguments")
@@ -34,11 +34,6 @@ def build_submit_ad(job: Ad, pool: str) -> Ad:
     return ad
 
 
-def _string(content: str) -> object:
-    """Also of bytes that are not UTF-8."""
-    return parse_expression('"' + re.sub(r'["\\]', r"\\\g<0>", content) + '"')
-
-
 def _literal(job: Ad, name: str) -> object:
     return job.lookup(name).simplify(job) if has(job, name) else classad2.ExprTree("undefined")
 
@@ -60,11 +55,11 @@ def _ce_requirements(job: Ad) -> str:
 
 def _add_files(ad: Ad, job: Ad) -> None:
     if command := text(job, "Cmd"):
-        ad["Cmd"] = _string(os.path.join(text(job, "Iwd"), command))
+        ad["Cmd"] = string_expression(os.path.join(text(job, "Iwd"), command))
     if value(job, "TransferExecutable") in (False, 0):
         ad["StageCmd"] = False
     if proxy := text(job, "x509userproxy"):
-        ad["x509userproxy"] = _string(os.path.join(text(ad, "Iwd"), proxy))
+        ad["x509userproxy"] = string_expression(os.path.join(text(ad, "Iwd"), proxy))
 
 
 def _add_names(ad: Ad, job: Ad, pool: str) -> None:
@@ -72,10 +67,10 @@ def _add_names(ad: Ad, job: Ad, pool: str) -> None:
     batch_system, *remote = [word for word in text(job, "GridResource").split() if word != "batch"] or ["slurm"]
     if remote and batch_system.lower() == "slurm":
         raise BadRequest("Its GridResource names another host, whose paths and settings are not known here.")
-    ad["gridtype"] = _string(batch_system.lower())
+    ad["gridtype"] = string_expression(batch_system.lower())
     first_pool = re.split(r"[?,\s]", pool)[0].replace(":", "_")
     new_name = f"{first_pool}_{re.sub('[@#]', '_', text(job, 'GlobalJobId'))}"
-    ad["JobDirectory"] = _string("home_bl_" + [*text(job, "GridJobId").split()[2:], new_name][0])
+    ad["JobDirectory"] = string_expression("home_bl_" + [*text(job, "GridJobId").split()[2:], new_name][0])
 
 
 def _add_remote_attributes(ad: Ad, job: Ad) -> None:

@@ -57,6 +57,11 @@ def parse_expression(text: str) -> Any:
     return ad.lookup("value")
 
 
+def string_expression(content: str) -> Any:
+    """The library crashes the process if it is handed a string with bytes that are not UTF-8."""
+    return parse_expression('"' + re.sub(r'["\\]', r"\\\g<0>", content) + '"')
+
+
 def _paragraphs(text: str) -> Iterator[dict[str, Any]]:
     paragraph: dict[str, Any] = {}
     for number, line in enumerate(map(str.strip, [*text.split("\n"), ""]), 1):

@@ -9,7 +9,7 @@ import classad2
 from blahp_py.admin.common.htcondor import HTCondor
 from blahp_py.admin.common.tools import run_tool
 from blahp_py.admin.offline.ads import Ad, copy_of, job_id, text, value
-from blahp_py.admin.offline.reading import long_ads
+from blahp_py.admin.offline.reading import long_ads, string_expression
 from blahp_py.errors import BadRequest, GatewayError, SiteError
 from blahp_py.memory_file import memory_file, text_of
 from blahp_py.text import one_line
@@ -22,10 +22,10 @@ def queued(job: Ad, owner: str) -> Ad:
     """With what a schedd would add, where the job lacks it."""
     _load_condor_functions()
     ad = copy_of(job)
-    defaults = {"ClusterId": 1, "ProcId": 0, "JobUniverse": VANILLA, "JobStatus": 1, "Owner": owner}
+    defaults = {"ClusterId": 1, "ProcId": 0, "JobUniverse": VANILLA, "JobStatus": 1, "Owner": string_expression(owner)}
     ad.update({name: default for name, default in defaults.items() if value(ad, name) is None})
     if not text(ad, "GlobalJobId"):
-        ad["GlobalJobId"] = f"localhost#{job_id(ad)}#0"
+        ad["GlobalJobId"] = string_expression(f"localhost#{job_id(ad)}#0")
     return ad
 
 
@@ -39,7 +39,7 @@ def routed(job: Ad, condor: HTCondor) -> Ad:
     if value(copy, "JobUniverse") != GRID:
         raise BadRequest(f"The route {text(copy, 'RouteName')} does not send the job to a batch system.")
     copy_id = text(job, "RoutedToJobId") or UNKNOWN_ID
-    copy["GlobalJobId"] = f"{text(job, 'GlobalJobId').partition('#')[0]}#{copy_id}#0"
+    copy["GlobalJobId"] = string_expression(f"{text(job, 'GlobalJobId').partition('#')[0]}#{copy_id}#0")
     return _transformed(copy, condor)
 
 
