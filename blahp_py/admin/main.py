@@ -1,6 +1,7 @@
 """The `blahp-py` entry point."""
 
 import importlib
+import io
 import os
 import sys
 from typing import TYPE_CHECKING
@@ -32,6 +33,8 @@ BAD_INPUT = 2
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A job's text need not fit the admin's locale.
     try:
         _run(sys.argv[1:])
     except BrokenPipeError:  # As after `| head`. Python would try once more as it exits, and complain.
