@@ -149,6 +149,19 @@ def test_a_release_runs_the_job_again_though_its_cancel_found_neither_ledger_nor
         assert slurm.job_id(gahp.submit(ad)) != slurm.job_id(cancelled)
 
 
+def test_each_release_runs_the_job_again_though_the_ledger_and_slurm_have_forgotten_it():
+    slurm.configure("MinJobAge=2")
+    gahp, ad = Gahp(), ads.job_ad("echo ran >>~/runs")
+    forgotten = gahp.submit(ad)
+    gahp.crash()
+    site.wait(lambda: not slurm.jobs(), "Slurm to forget the job", 150)
+    delete()
+    with Gahp() as gahp:
+        gahp.cancel(forgotten)
+        assert [gahp.run(ad)["ExitCode"] for _ in range(2)] == [0, 0]
+    assert ads.output(ad, "/home/pilot/runs") == "ran\n" * 3
+
+
 @pytest.mark.parametrize("ledger", ["kept", "deleted"])
 def test_an_admins_cancel_stands_when_the_submission_is_repeated(ledger):
     gahp, ad = Gahp(), ads.job_ad("echo ready; sleep 600")

@@ -111,6 +111,16 @@ def test_status_costs_slurm_the_same_for_any_number_of_jobs(gahp):
     assert requests_from_pilot() - before <= 2 * (2 + (time.monotonic() - began) // 60)
 
 
+def test_removing_all_jobs_of_a_hung_file_system_holds_up_no_submission(gahp):
+    iwd = str(site.make_folder("/home/pilot/nfs/jobs", "pilot"))
+    submissions = [("BLAH_JOB_SUBMIT", ad_text(ads.submit_ad(Queue="parked", Iwd=iwd))) for _ in range(210)]
+    cancels = [("BLAH_JOB_CANCEL", result[2]) for _, result in gahp.stream(submissions)]
+    with faults.hung_file_system("/home/pilot/nfs"):
+        assert {result[0] for _, result in gahp.stream(cancels, window=len(cancels))} == {"0"}
+        healthy = gahp.submit(ads.job_ad(Queue="parked"))
+    assert slurm.jobs("pending") == [slurm.job_id(healthy)]
+
+
 def test_a_hung_file_system_holds_up_only_its_own_jobs(gahp):
     stuck_ad, late_ad = (ads.job_ad("sleep 600", folder=f"nfs/{name}") for name in ("stuck", "late"))
     stuck = gahp.submit(stuck_ad)

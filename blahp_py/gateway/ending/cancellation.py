@@ -6,6 +6,7 @@ import logging
 import time
 
 from blahp_py.batching import Batcher
+from blahp_py.errands import Errands
 from blahp_py.gateway.files import folder
 from blahp_py.gateway.services import Services
 from blahp_py.gateway.watching.matching import listed_job
@@ -25,6 +26,8 @@ class Canceller:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._batcher = Batcher(services.slurm.cancel)
+        self._marks = Errands("marks", 200)
+        """Threads of their own: an admin removes all jobs of a dead file server, and submissions must go on."""
         self._unconfirmed: set[Attempt] = set()
         self._sent: set[Attempt] = set()
 
@@ -68,7 +71,7 @@ class Canceller:
             return []
         placement = folder.placement_of(attempt)
         path = placement.spent_mark if cause is End.REMOVED else placement.orphan_mark
-        return [self._services.files.run(folder.leave_mark, path)]
+        return [self._marks.run(folder.leave_mark, path)]
 
     async def _send(self, attempt: Attempt) -> None:
         try:
