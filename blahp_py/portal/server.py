@@ -3,11 +3,11 @@
 import ipaddress
 import logging
 import os
-import queue
 import signal
 import socket
 import threading
 import time
+from collections.abc import Iterator
 from urllib.parse import urlsplit
 
 import uvicorn
@@ -29,26 +29,28 @@ STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT)
 
 def serve(archive: Archive, address: str, metrics_address: str | None) -> None:
     """Until a signal asks it to stop."""
-    stop_signals = _catch_signals()
+    signals = _catch_signals()
     keeper = Keeper(archive)
     parts: list[Keeper | _WebServer] = [*_web_servers(archive, keeper, address, metrics_address), keeper]
     threads = [threading.Thread(target=part.run, daemon=True) for part in parts]
     for thread in threads:
         thread.start()
-    log.info("stopping on %s", signal.Signals(stop_signals.get()).name)
+    log.info("stopping on %s", next(each for each in signals if each in STOP_SIGNALS).name)
     for part in parts:
         part.stop()
     _await_or_exit(threads)
     archive.close()
 
 
-def _catch_signals() -> queue.SimpleQueue[int]:
-    caught: queue.SimpleQueue[int] = queue.SimpleQueue()  # unlike an Event, it is safe in a signal's handler
-    for number in STOP_SIGNALS:
-        signal.signal(number, lambda number, _: caught.put(number))
-    # condor_reconfig's, which must not end the service.
-    signal.signal(signal.SIGHUP, lambda *_: None)
-    return caught
+def _catch_signals() -> Iterator[signal.Signals]:
+    """Through a pipe, because a signal that the kernel hands to another thread would not wake the main one."""
+    caught, wakeup = os.pipe()
+    os.set_blocking(wakeup, False)
+    signal.set_wakeup_fd(wakeup)
+    # SIGHUP is condor_reconfig's, which must not end the service.
+    for number in *STOP_SIGNALS, signal.SIGHUP:
+        signal.signal(number, lambda *_: None)
+    return iter(lambda: signal.Signals(os.read(caught, 1)[0]), None)
 
 
 def _await_or_exit(threads: list[threading.Thread]) -> None:

@@ -1,5 +1,6 @@
 """`blahp-py serve` as a process: what it answers, what it refuses, and how it starts and stops."""
 
+import os
 import re
 import signal
 import subprocess
@@ -82,7 +83,10 @@ def test_a_job_without_attempts_and_a_broken_ledger_are_explained(gateway, tmp_p
 
         service.process.send_signal(signal.SIGHUP)
         assert service.get("/health").text == "ok\n"
-        assert service.stop() == 0
+        # The kernel can hand a signal to any thread, and prefers the one whose id it is sent to.
+        threads = [int(each) for each in os.listdir(f"/proc/{service.process.pid}/task")]
+        os.kill(threads[1], signal.SIGTERM)
+        assert service.process.wait(90) == 0
         assert service.log.splitlines()[1] == "INFO: stopping on SIGTERM"
 
 
