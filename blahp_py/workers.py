@@ -40,10 +40,13 @@ def spawn(work: Coroutine[Any, Any, None]) -> "asyncio.Task[None]":
         except Exception:
             log.exception("a background task failed")
 
+    def forget(task: "asyncio.Task[None]") -> None:
+        work.close()  # in case it was cancelled before it began
+        _background.discard(task)
+
     task = asyncio.create_task(logged())
-    task.add_done_callback(lambda _: work.close())  # in case it was cancelled before it began
     _background.add(task)
-    task.add_done_callback(_background.discard)
+    task.add_done_callback(forget)
     return task
 
 

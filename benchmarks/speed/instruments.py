@@ -112,6 +112,8 @@ def forget_stock_listing():
 def empty_queue():
     site.run("scancel", "--ctld", "--user=pilot")
     forget()
+    # Or the next measurement would share the cores with the records of this one.
+    site.wait(lambda: not _sdiag(r"^DBD Agent queue size:\s*(\d+)"), "accounting to catch up")
 
 
 def slurm_requests(user):

@@ -50,7 +50,7 @@ def submit(bench):
             assert not slurm.jobs("pending"), "a cancelled job is still pending"
         bench.record("cancels a second", runner, rate)
         bench.record("Slurm requests for 100 cancels", runner, 100 * requests / len(jobs))
-        instruments.forget()
+        instruments.empty_queue()
     for _ in bench.repeats:
         bench.record("submits a second", "bare sbatch", instruments.bare_sbatch(bench.size(BURST))[1])
         instruments.empty_queue()

@@ -10,6 +10,7 @@ from blahp_py.errors import BadRequest
 from blahp_py.text import excerpt
 from blahp_py.translate.request import require_slurm
 
+_BATCH_SYSTEM = re.compile(r"/?([a-z]+)/[0-9]{8}")
 _FORM = re.compile(rf"/?([a-z]+)/(2[0-9]{{7}})/([1-9][0-9]{{0,9}})(?:@({CLUSTER_NAME}))?", re.ASCII | re.IGNORECASE)
 
 
@@ -20,7 +21,7 @@ class GahpId(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> "GahpId":
-        if system := re.match(r"/?([a-z]+)/[0-9]{8}", text):
+        if system := _BATCH_SYSTEM.match(text):
             require_slurm(system[1])
         if match := _FORM.fullmatch(text):
             with contextlib.suppress(ValueError):
@@ -28,4 +29,10 @@ class GahpId(NamedTuple):
         raise BadRequest(f"Malformed job id {excerpt(text)}: it must be slurm/YYYYMMDD/NUMBER, or that with @cluster.")
 
     def __str__(self) -> str:
-        return f"slurm/{self.day:%Y%m%d}/{self.slurm_id}" + (f"@{self.cluster}" if self.cluster else "")
+        day = self.day.isoformat().replace("-", "")  # strftime would cost a twentieth of a whole status
+        return f"slurm/{day}/{self.slurm_id}" + (f"@{self.cluster}" if self.cluster else "")
+
+
+def day_in(gahp_id: str) -> date:
+    """Of an id that is known to be well formed."""
+    return date.fromisoformat(gahp_id.split("/")[1])

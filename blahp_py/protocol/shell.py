@@ -1,6 +1,7 @@
 """blahp-py-gahp: the one place that reads standard input and writes standard output."""
 
 import asyncio
+import gc
 import logging
 import os
 import selectors
@@ -135,6 +136,7 @@ def main() -> NoReturn:
     share_one_heap()
     discard_classad_log()
     start_logging()
+    gc.freeze()  # or every full collection would go through the libraries' objects
     # Unlike epoll, poll accepts a plain file as standard input.
     asyncio.SelectorEventLoop(selectors.PollSelector()).run_until_complete(_serve(output))
     # A thread that hangs on a file system would keep a normal exit waiting.

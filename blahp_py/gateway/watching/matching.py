@@ -2,7 +2,7 @@
 
 from datetime import date, timedelta
 
-from blahp_py.gateway.gahp_id import GahpId
+from blahp_py.gateway.gahp_id import day_in
 from blahp_py.gateway.watching.poller import Listing
 from blahp_py.ledger.records import Attempt
 from blahp_py.slurm.interface import SlurmJob
@@ -14,7 +14,7 @@ _SLACK = timedelta(days=1)
 def is_job_of(attempt: Attempt, job: SlurmJob) -> bool:
     if attempt.is_foreign:
         # All that blahpd's id adds is the day. Requeueing a job resets its submit time.
-        return job.restarts > 0 or abs(date.fromtimestamp(job.submitted_at) - GahpId.parse(attempt.tag).day) <= _SLACK
+        return job.restarts > 0 or abs(date.fromtimestamp(job.submitted_at) - day_in(attempt.tag)) <= _SLACK
     # An admin or a plugin can rename a job, but not to the tag of another.
     return job.name == attempt.tag or (job.workdir == attempt.workdir and _is_renamed(attempt, job))
 
@@ -37,5 +37,5 @@ def is_over(attempt: Attempt, listing: Listing) -> bool:
 
 
 def earliest_day(attempt: Attempt) -> date:
-    day = GahpId.parse(attempt.tag).day if attempt.is_foreign else date.fromtimestamp(attempt.created_at)
+    day = day_in(attempt.tag) if attempt.is_foreign else date.fromtimestamp(attempt.created_at)
     return day - _SLACK
