@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 SITE_SCRIPT = "slurm_local_submit_attributes.sh"
+_CE_CONFIG = Path("/etc/condor-ce/condor_config")
 _LEFTOVER = re.compile(r"[.#].*|.*(?:~|\.rpm(?:new|save|orig)|\.dpkg-\w+)", re.DOTALL)
 """What editors and package managers leave beside a file."""
 
@@ -45,6 +46,13 @@ class Places(NamedTuple):
 
     def site_script(self) -> Path | None:
         return next((path for path in reversed(self.site_scripts) if os.access(path, os.R_OK)), None)
+
+
+def condor_environment(config: Path | None = None) -> dict[str, str]:
+    """For HTCondor's tools. Unless a file is named, here or by CONDOR_CONFIG, a CE's beats the host's own."""
+    if config is None and "CONDOR_CONFIG" not in os.environ and _CE_CONFIG.exists():
+        config = _CE_CONFIG
+    return os.environ | ({"CONDOR_CONFIG": str(config.absolute())} if config else {})
 
 
 def _files_in(folder: Path, suffix: str) -> list[Path]:

@@ -54,10 +54,13 @@ class Registry:
         if attempt is None:
             gahp_id = GahpId.parse(text)
             attempt = await self.with_gahp_id(str(gahp_id)) or self.merge(_foreign(gahp_id))
+        self.mark_named(attempt)
+        return attempt
+
+    def mark_named(self, attempt: Attempt) -> None:
         if attempt.named_at is None:
             attempt.named_at = time.time()
             self.ledger.save(attempt)
-        return attempt
 
     async def has_named_job_of(self, attempt: Attempt) -> bool:
         """Whether a request has named its Slurm job. With the ledger lost, that passes for blahpd's until listed."""

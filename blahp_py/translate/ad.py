@@ -32,7 +32,20 @@ _MY = re.compile(rf"(?P<string>{STRING})|\bmy\.", re.IGNORECASE)
 _WHOLE_AD = re.compile(r"\b(?:self|my|target|root|toplevel|parent)\b(?!\.)")
 
 
-def check_limits(text: str) -> None:
+def parse_ad(text: str) -> Any:
+    """A ClassAd, or None if the text is not in that syntax."""
+    _check_limits(text)
+    if "\0" in text:
+        return None
+    try:
+        ad = classad2.ClassAd(_RAW_BYTE.sub(lambda byte: f"\\{ord(byte[0]) & 0xFF:o}", text))
+        list(ad)  # Raises SystemError for a quoted name that is not UTF-8.
+    except (classad2.ClassAdException, ValueError, SystemError):
+        return None
+    return ad
+
+
+def _check_limits(text: str) -> None:
     """The ClassAd library recurses without limit, and takes the interpreter down with it."""
     if len(text) > MAX_AD_SIZE:
         raise BadRequest(
@@ -62,15 +75,10 @@ class SubmitAd:
     """Every getter takes a name in any letter case, and treats `undefined` as absent."""
 
     def __init__(self, text: str) -> None:
-        check_limits(text)
-        try:
-            if "\0" in text:
-                raise ValueError
-            self._ad = classad2.ClassAd(_RAW_BYTE.sub(lambda byte: f"\\{ord(byte[0]) & 0xFF:o}", text))
-            self._names = {name.lower(): name for name in self._ad if name.isascii()}
-        # The library raises SystemError for a quoted name that is not UTF-8.
-        except (classad2.ClassAdException, ValueError, SystemError):
-            raise BadRequest(f"The job's ad is not a valid ClassAd and cannot be parsed: {excerpt(text)}") from None
+        self._ad = parse_ad(text)
+        if self._ad is None:
+            raise BadRequest(f"The job's ad is not a valid ClassAd and cannot be parsed: {excerpt(text)}")
+        self._names = {name.lower(): name for name in self._ad if name.isascii()}
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._names.values())

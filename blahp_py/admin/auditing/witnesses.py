@@ -12,6 +12,7 @@ from blahp_py.admin.common.tools import run_tool
 from blahp_py.archive import ads
 from blahp_py.config.loading import Config
 from blahp_py.errors import GatewayError
+from blahp_py.job_directory import schedd_prefix
 from blahp_py.slurm.environment import slurm_environment
 from blahp_py.slurm.interface import ENDED_STATES
 
@@ -85,15 +86,14 @@ class Slurm:
 
 def ask_schedd() -> Schedd:
     environment = HTCondor(None).environment
-    collector = re.split(r"[?,\s]", _run(["condor_config_val", "COLLECTOR_HOST"], environment))[0]
+    collector = _run(["condor_config_val", "COLLECTOR_HOST"], environment)
     if not (name := re.search(r"-- Schedd: (\S+)", _run(["condor_q", "-totals"], environment))):
         raise GatewayError("condor_q names no schedd")
     # The owner can write anything into GridJobId, so it comes last, and with its line breaks spelled out.
     attributes = ["OsUser ?: Owner", "int(JobStatus)", "int(EnteredCurrentStatus)", "unparse(GridJobId)"]
     command = ["condor_q", "-allusers", "-constraint", "JobUniverse == 9", "-af:j", *attributes]
     rows = [line.split(None, 4) for line in _run(command, environment).split("\n")]
-    prefix = re.sub("[:@#]", "_", f"home_bl_{collector}_{name[1]}_")
-    return Schedd(prefix, [_grid_job(*row) for row in rows if len(row) >= 4])
+    return Schedd(schedd_prefix(collector, name[1]), [_grid_job(*row) for row in rows if len(row) >= 4])
 
 
 def _grid_job(condor_id: str, user: str, status: str, status_at: str, grid_id: str = "") -> GridJob:

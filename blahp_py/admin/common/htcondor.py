@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import os
 import re
 import tempfile
 from collections.abc import Iterator
@@ -13,10 +12,10 @@ from typing import Annotated
 import typer
 
 from blahp_py.admin.common.tools import run_tool
+from blahp_py.config.places import condor_environment
 from blahp_py.errors import GatewayError
 from blahp_py.text import one_line
 
-CE_CONFIG = Path("/etc/condor-ce/condor_config")
 ConfigOption = Annotated[
     Path | None,
     typer.Option(
@@ -48,11 +47,9 @@ class Knob:
 
 class HTCondor:
     def __init__(self, config: Path | None) -> None:
-        if config is None and "CONDOR_CONFIG" not in os.environ and CE_CONFIG.exists():
-            config = CE_CONFIG
         if config:
             config.read_bytes()  # For the error, which HTCondor words less clearly.
-        self.environment = os.environ | ({"CONDOR_CONFIG": str(config.absolute())} if config else {})
+        self.environment = condor_environment(config)
         self.knob = functools.cache(self._read_knob)
         self._listing = functools.cache(self._read_listing)
 

@@ -8,6 +8,7 @@ import classad2
 from blahp_py.admin.offline.ads import Ad, has, text, value
 from blahp_py.admin.offline.reading import parse_expression, string_expression
 from blahp_py.errors import BadRequest
+from blahp_py.job_directory import PREFIX, job_directory
 
 _ARGUMENTS = ("Args", "Arguments")
 _ENVIRONMENT = ("Env", "EnvDelim", "Environment")
@@ -68,9 +69,8 @@ def _add_names(ad: Ad, job: Ad, pool: str) -> None:
     if remote and batch_system.lower() == "slurm":
         raise BadRequest("Its GridResource names another host, whose paths and settings are not known here.")
     ad["gridtype"] = string_expression(batch_system.lower())
-    first_pool = re.split(r"[?,\s]", pool)[0].replace(":", "_")
-    new_name = f"{first_pool}_{re.sub('[@#]', '_', text(job, 'GlobalJobId'))}"
-    ad["JobDirectory"] = string_expression("home_bl_" + [*text(job, "GridJobId").split()[2:], new_name][0])
+    kept = text(job, "GridJobId").split()[2:]
+    ad["JobDirectory"] = string_expression(PREFIX + kept[0] if kept else job_directory(pool, text(job, "GlobalJobId")))
 
 
 def _add_remote_attributes(ad: Ad, job: Ad) -> None:

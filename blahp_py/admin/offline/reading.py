@@ -11,7 +11,7 @@ import classad2
 from blahp_py.admin.offline.ads import Ad, has
 from blahp_py.errors import BadRequest
 from blahp_py.text import excerpt
-from blahp_py.translate.ad import STRING, check_limits
+from blahp_py.translate.ad import STRING, parse_ad
 
 MAX_FILE_SIZE = 16 << 20
 _COMMENT = r"//[^\n]*+|/\*.*?\*/|\#[^\n]*+"
@@ -107,10 +107,6 @@ def _line_at(text: str, position: int) -> int:
 
 
 def _parse_ad(text: str) -> Ad:
-    check_limits(text)
-    try:
-        ad = classad2.ClassAd(re.sub("[\udc80-\udcff]", lambda byte: f"\\{ord(byte[0]) & 0xFF:o}", text))
-        list(ad)  # Fails for a quoted name that is not UTF-8.
-    except (classad2.ClassAdException, ValueError, SystemError):
-        raise BadRequest("This is not ClassAd syntax. Check its quotes and semicolons.") from None
+    if (ad := parse_ad(text)) is None:
+        raise BadRequest("This is not ClassAd syntax. Check its quotes and semicolons.")
     return ad

@@ -7,8 +7,7 @@ from pathlib import Path
 from blahp_py.archive.copying.history import HistorySource
 from blahp_py.archive.copying.job_queue import QueueSource
 from blahp_py.archive.copying.source import Position, Scope, Source, SourceFault
-
-CE_CONFIG = Path("/etc/condor-ce/condor_config")
+from blahp_py.config.places import condor_environment
 
 
 class _Unlocated:
@@ -28,7 +27,7 @@ def find_schedd() -> list[Source]:
 
 
 def _path_in(setting: str) -> Path | None:
-    environment = {**({"CONDOR_CONFIG": str(CE_CONFIG)} if CE_CONFIG.exists() else {}), **os.environ}
+    environment = condor_environment()
     command = ["condor_config_val", "-subsystem", "SCHEDD", setting]
     try:
         printed = subprocess.run(command, capture_output=True, env=environment, timeout=20, check=True).stdout.strip()

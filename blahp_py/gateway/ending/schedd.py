@@ -10,6 +10,7 @@ import subprocess
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from blahp_py.job_directory import job_directory, schedd_prefix
 from blahp_py.ledger.location import ledger_folder
 
 SECONDS = 20
@@ -79,28 +80,24 @@ def read_queue() -> Queue | None:
     if not is_at_hand():
         return None
     try:
-        collector = re.split(r"[?,\s]", _ask("condor_config_val", "COLLECTOR_HOST"))[0].replace(":", "_")
+        collector = _ask("condor_config_val", "COLLECTOR_HOST")
         schedd = re.search(r"-- Schedd: (\S+)", _ask("condor_q", "-totals"))
         jobs = _ask("condor_q", "-allusers", "-constraint", "JobUniverse == 9", "-af:t", *_COLUMNS)
     except (OSError, subprocess.SubprocessError):
         return None
-    return parse_queue(f"home_bl_{collector}_", schedd[1], jobs) if schedd else None
+    return parse_queue(collector, schedd[1], jobs) if schedd else None
 
 
-def parse_queue(pool_prefix: str, schedd: str, jobs: str) -> Queue:
-    queue = Queue(pool_prefix + _as_folder_name(f"{schedd}#"), set(), set(), set())
+def parse_queue(collector_host: str, schedd: str, jobs: str) -> Queue:
+    queue = Queue(schedd_prefix(collector_host, schedd), set(), set(), set())
     for global_id, status, grid_id in (line.split("\t") for line in jobs.splitlines() if line.count("\t") == 2):
-        directory, gahp_id = pool_prefix + _as_folder_name(global_id), grid_id.rpartition(" ")[2]
+        directory, gahp_id = job_directory(collector_host, global_id), grid_id.rpartition(" ")[2]
         if gahp_id.startswith("slurm/"):
             queue.slurm_ids.add(gahp_id.rpartition("/")[2])
             queue.submitted.add(directory)
         elif status in _IDLE_OR_RUNNING:
             queue.unsubmitted.add(directory)
     return queue
-
-
-def _as_folder_name(global_id: str) -> str:
-    return re.sub("[@#]", "_", global_id)
 
 
 def _ask(*command: str) -> str:

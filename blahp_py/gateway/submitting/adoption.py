@@ -66,8 +66,7 @@ class Adopter:
         if attempt.slurm_id is None and not await self._is_found(attempt, job):
             return False
         if attempt.was_lost and await self._registry.has_named_job_of(attempt):
-            attempt.named_at = time.time()
-            self._registry.ledger.save(attempt)
+            self._registry.mark_named(attempt)
             return False
         if attempt.cancel_cause is End.ORPHANED:
             # Taken for an orphan too early. It must not run twice, but if it has not run it can start afresh.

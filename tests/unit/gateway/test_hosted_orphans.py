@@ -50,7 +50,7 @@ def test_time_does_not_decide(tmp_path, monkeypatch, is_hosted, state):
     assert Login(tmp_path, monkeypatch, is_hosted).state_after_another_gahp() == state
 
 
-@pytest.mark.parametrize("queue", [schedd.parse_queue("home_bl_login_", "login", ""), None], ids=["answers", "down"])
+@pytest.mark.parametrize("queue", [schedd.parse_queue("login", "login", ""), None], ids=["answers", "down"])
 def test_nor_does_a_schedd_of_the_login_nodes_own(tmp_path, monkeypatch, queue):
     login = Login(tmp_path, monkeypatch)
     login.let_a_local_gridmanager_in(queue)

@@ -42,4 +42,4 @@ def test_another_batch_systems_id_says_how_to_keep_blahpd():
 )
 def test_only_the_jobs_own_schedd_can_disown_it(directory, gahp_id, knows):
     jobs = "ce#1.0#99\t2\tbatch slurm x slurm/20261225/7\nce#2.0#99\t1\tbatch slurm x\nce#3.0#99\t5\tundefined\n"
-    assert parse_queue("home_bl_cm_9619_", "ce", jobs).knows(directory, gahp_id) is knows
+    assert parse_queue("cm:9619?sock=collector, spare\n", "ce", jobs).knows(directory, gahp_id) is knows
