@@ -96,7 +96,7 @@ def test_a_crash_of_the_gridmanager_changes_no_bill_even_of_a_pilot_that_it_neve
     unseen_job = slurm_job(unseen)
 
     # Frozen first, or the schedd would replace it before the second pilot's run is over.
-    [gridmanager] = site.processes("pilot", "^condor_gridmanager")
+    gridmanager, _ = condor.gridmanager_and_gahp()
     os.kill(gridmanager, signal.SIGSTOP)
     site.sh("scontrol update PartitionName=backfill State=UP")
     slurm.await_end(unseen_job)

@@ -1,5 +1,7 @@
 """No death of a GAHP duplicates or strands a job."""
 
+import contextlib
+import os
 import random
 import shutil
 import signal
@@ -17,6 +19,13 @@ TRACED = "echo $SLURM_JOB_ID >>~/{}.trace"
 def runs(name):
     trace = Path(f"/home/pilot/{name}.trace")
     return trace.read_text().split() if trace.exists() else []
+
+
+def kill(processes):
+    """The death of one may end the next first."""
+    for process in processes:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(process, signal.SIGKILL)
 
 
 def test_a_kill_at_any_instant_runs_each_payload_once():
@@ -115,8 +124,7 @@ def test_a_job_removed_while_the_gahp_is_down_is_cancelled():
     stall = site.write("/tmp/stall", "")
     removed, wanted = (condor.submit_to_grid("true", "batch_queue = parked") for _ in range(2))
     site.wait(lambda: len(slurm.jobs()) == 3, "the jobs to reach Slurm")
-    [gridmanager], [gahp] = site.processes("pilot", "condor_gridmanager"), site.processes("pilot", "blahp-py-gahp")
-    site.run("kill", f"-{signal.SIGKILL}", gridmanager, gahp)
+    kill(condor.gridmanager_and_gahp())
     site.run("condor_rm", removed)
     stall.unlink()
 
@@ -145,11 +153,11 @@ def test_a_job_that_left_the_schedd_without_a_cancel_is_cancelled(ledger):
     gone, wanted = (condor.submit_to_grid("sleep 600") for _ in range(2))
     wanted_in_slurm = slurm.job_id(condor.gahp_id(wanted))
     condor.await_status(gone, condor.RUNNING)
-    doomed = site.processes("pilot", "condor_gridmanager|blahp-py-gahp")
+    doomed = condor.gridmanager_and_gahp()
     site.run("kill", f"-{signal.SIGSTOP}", *doomed)  # so that no successor starts before the ledger is gone
     if ledger == "lost":
-        shutil.rmtree(faults.LEDGER.parent)
-    site.run("kill", f"-{signal.SIGKILL}", *doomed)
+        faults.delete_ledger()
+    kill(doomed)
     site.sh(f"condor_rm {gone}; condor_rm -forcex {gone}")
     site.wait(lambda: slurm.jobs("pending,running") == [wanted_in_slurm], "the orphan to be cancelled")
     assert condor.ad(wanted)["JobStatus"] in (condor.IDLE, condor.RUNNING)

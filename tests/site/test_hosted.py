@@ -26,7 +26,7 @@ def sandboxes():
 
 
 def end_gridmanager():
-    site.run("kill", *site.processes("pilot", "condor_gridmanager"))
+    site.run("kill", condor.gridmanager_and_gahp()[0])
 
 
 # The other tests cover the older suite, and the login node's own glibc.
@@ -88,7 +88,7 @@ def test_a_dropped_connection_loses_no_job_and_repeats_none():
     stall = site.write("/tmp/stall", "")
     half_submitted, removed = traced("half_submitted"), submit("sleep 600")
     site.wait(lambda: len(in_slurm("running")) == 4, "the jobs whose ids the CE will not hear")
-    [left_behind] = login_node.gahps()
+    left_behind = min(login_node.gahps())
 
     network.drop()
     site.wait(lambda: "Error starting" in site.sh("cat /var/log/condor/GridmanagerLog.pilot"), "a failed reconnection")

@@ -39,7 +39,7 @@ def assert_it_works(home, programs):
     assert site.processes("pilot", f"^{home}/bin/python.* {programs}/blahp-py-gahp")
     # A name that matches no process would leave the old GAHP running, and say nothing.
     matched = follow("Upgrade", 'pkill() { pgrep "$@"; }').stdout.split()
-    assert list(map(int, matched)) == site.processes("pilot", "^condor_gridmanager") != []
+    assert condor.gridmanager_and_gahp()[0] in map(int, matched)
     Path("/tmp/seen").touch()
     assert condor.collect(job)["ExitCode"] == 3
     assert (job.folder / "out").read_text() == "text"

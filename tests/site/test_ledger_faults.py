@@ -1,14 +1,13 @@
 """Whatever happens to the ledger, jobs stay tracked."""
 
 import contextlib
-import shutil
 import sqlite3
 from pathlib import Path
 
 import pytest
 
 from tests.support import ads, faults, site, slurm
-from tests.support.faults import LEDGER
+from tests.support.faults import LEDGER, delete_ledger
 from tests.support.gridmanager import IDLE, REMOVED, Gahp, ad_text
 
 GARBAGE = b"not a database " * 5000
@@ -20,15 +19,11 @@ def corrupt():
         file.write(GARBAGE)
 
 
-def delete():
-    shutil.rmtree(LEDGER.parent)
-
-
 def outcomes():
     return {row["gahp_id"]: row["outcome"] for row in faults.ledger_rows("SELECT gahp_id, outcome FROM attempts")}
 
 
-@pytest.mark.parametrize("damage", [corrupt, delete])
+@pytest.mark.parametrize("damage", [corrupt, delete_ledger])
 def test_jobs_are_recovered_from_slurm_and_their_folders(damage):
     gahp, unsaved_ad, ended_ad = Gahp(), ads.job_ad(Queue="parked"), ads.job_ad(TransferInput="absent.dat")
     parked, ended = gahp.submit(ads.job_ad(Queue="parked")), gahp.submit(ended_ad)
@@ -50,7 +45,7 @@ def test_jobs_are_recovered_from_slurm_and_their_folders(damage):
         assert any(path.read_bytes().startswith(GARBAGE) for path in LEDGER.parent.glob("*.damaged-*"))
 
 
-@pytest.mark.parametrize("damage", [corrupt, delete])
+@pytest.mark.parametrize("damage", [corrupt, delete_ledger])
 def test_a_ledger_lost_under_a_gahp_is_written_again(gahp, damage):
     first = gahp.submit(ads.job_ad(Queue="parked"))
     damage()
@@ -92,7 +87,7 @@ def test_a_signal_is_told_again_after_a_crash_and_the_loss_of_the_ledger():
     job = gahp.submit(ad)
     assert gahp.final_status(job)["ExitSignal"] == 6
     gahp.crash()
-    delete()
+    delete_ledger()
     with Gahp() as gahp:
         assert gahp.final_status(job)["ExitSignal"] == 6
     assert faults.leftovers(ad) == []
@@ -132,7 +127,7 @@ def test_a_release_runs_the_job_again_though_the_ledger_lost_its_cancel(loss):
             gahp.cancel(cancelled)
             gahp.crash()
     if loss == "deleted":
-        delete()
+        delete_ledger()
     with Gahp() as gahp:
         assert gahp.submit(ad) != cancelled
 
@@ -141,7 +136,7 @@ def test_a_release_runs_the_job_again_though_its_cancel_found_neither_ledger_nor
     gahp, ad = Gahp(), ads.job_ad(Queue="parked")
     cancelled = gahp.submit(ad)
     gahp.crash()
-    delete()
+    delete_ledger()
     site.stop("slurmctld")
     with Gahp() as gahp:
         gahp.cancel(cancelled)
@@ -155,7 +150,7 @@ def test_each_release_runs_the_job_again_though_the_ledger_and_slurm_have_forgot
     forgotten = gahp.submit(ad)
     gahp.crash()
     site.wait(lambda: not slurm.jobs(), "Slurm to forget the job", 150)
-    delete()
+    delete_ledger()
     with Gahp() as gahp:
         gahp.cancel(forgotten)
         assert [gahp.run(ad)["ExitCode"] for _ in range(2)] == [0, 0]
@@ -170,7 +165,7 @@ def test_an_admins_cancel_stands_when_the_submission_is_repeated(ledger):
     gahp.crash()
     site.run("scancel", slurm.job_id(job))
     if ledger == "deleted":
-        delete()
+        delete_ledger()
     with Gahp() as gahp:
         adopted = gahp.submit(ad)
         assert slurm.job_id(adopted) == slurm.job_id(job)

@@ -68,7 +68,9 @@ def test_every_end_is_told(accounting):
         lost_node = start(gahp, waiting(**on("n3")))
         held, dequeued = (gahp.submit(ads.job_ad(Queue="parked")) for _ in range(2))
 
-    site.run("scontrol", "update", f"JobId={slurm.job_id(timed_out)}", "EndTime=now+1")
+    # Slurm refuses an end that has passed by the time it is told.
+    shorten = ["scontrol", "update", f"JobId={slurm.job_id(timed_out)}", "EndTime=now+1"]
+    site.wait(lambda: site.run(*shorten, check=False).returncode == 0, "Slurm to shorten the job")
     site.run("scancel", slurm.job_id(cancelled), slurm.job_id(dequeued))
     site.run("scancel", "--batch", "--signal=TERM", slurm.job_id(interrupted))
     site.run("scontrol", "hold", slurm.job_id(held))
@@ -195,7 +197,7 @@ def test_a_reused_id_is_not_taken_for_the_job():
         finished = gahp.submit(ads.job_ad("exit 6"))
         slurm.await_end(finished)
     site.stop("slurmctld", *(f"slurmd-n{number}" for number in range(1, 5)))
-    site.sh("rm -r /var/spool/slurmctld/* /var/spool/slurmd-*")
+    site.sh("rm -rf /var/spool/slurmctld/* /var/spool/slurmd-*")
     site.start("slurm")
 
     with Gahp() as gahp:

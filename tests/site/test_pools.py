@@ -118,6 +118,6 @@ def test_a_job_is_found_on_its_cluster_with_the_ledger_lost_and_the_local_contro
     assert gahp.call("BLAH_PING", "slurm")[0] == "0"
     job = gahp.submit(ad)
     gahp.crash()
-    site.sh(f"rm -r {faults.LEDGER.parent}")
+    faults.delete_ledger()
     with Gahp() as gahp:
         assert (gahp.submit(ad), job.endswith("/1@beta")) == (job, True)

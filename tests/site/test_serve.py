@@ -36,7 +36,7 @@ def await_page(path, *parts):
 
 def service():
     """Its process id, in a list."""
-    return site.run("pgrep", "-P", site.sh("site pid condor"), "-f", "serve --syslog", check=False).stdout.split()
+    return site.pgrep("-P", site.sh("site pid condor"), "-f", "serve --syslog")
 
 
 def await_log(words):
@@ -66,7 +66,7 @@ def test_the_master_runs_a_service_that_follows_a_job_through_outages():
         RELEASE.touch()
         condor.await_history(pilot)
         site.run("condor_off", "-fast", "-schedd")
-        site.wait(lambda: not site.processes("condor", "condor_schedd"), "the schedd to stop")
+        site.wait(lambda: not condor.is_running("schedd"), "the schedd to stop")
 
         database.start()
         await_health(200)

@@ -40,9 +40,12 @@ def test_a_spooled_pilot_runs_on_nodes_that_cannot_see_spool():
 def test_a_sandbox_that_is_gone_is_no_success():
     use_staging()
     with Gahp() as gahp:
-        job = gahp.submit(ads.job_ad())
-        slurm.await_end(job)
-        shutil.rmtree(STAGING / "pilot")
+        job = gahp.submit(ads.job_ad("until [[ -e /tmp/go ]]; do sleep 0.1; done"))
+    # With no GAHP, which could fetch the output first.
+    site.write("/tmp/go", "")
+    slurm.await_end(job)
+    shutil.rmtree(STAGING / "pilot")
+    with Gahp() as gahp:
         assert "is gone or cannot be read" in gahp.final_status(job, seconds=200)["HoldReason"]
 
 

@@ -29,8 +29,19 @@ def configure(*lines):
     """Adds to HTCondor's configuration, after all other files, and tells the daemons if they are running."""
     with OVERRIDES.open("a") as overrides:
         print(*lines, sep="\n", file=overrides)
-    if site.processes("condor", "condor_master"):
+    if is_running():
         site.run("condor_reconfig")
+
+
+def is_running(daemon="master"):
+    return bool(site.pgrep("-f", f"^condor_{daemon}"))
+
+
+def gridmanager_and_gahp(user="pilot"):
+    """Their process ids. The oldest is taken, because a child looks like its parent until it has started a program."""
+    [gridmanager] = site.wait(lambda: site.pgrep("-o", "-f", f"^condor_gridmanager .* -o {user} "), "a gridmanager")
+    [gahp] = site.wait(lambda: site.pgrep("-o", "-P", gridmanager, "-f", "gahp"), "its GAHP")
+    return gridmanager, gahp
 
 
 def submit(script="true", *commands, user="pilot", files=None, spool=True):

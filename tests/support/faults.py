@@ -2,9 +2,11 @@
 
 import contextlib
 import os
+import shutil
 import sqlite3
 import stat
 import subprocess
+import tempfile
 from pathlib import Path
 
 from tests.support import site
@@ -16,6 +18,11 @@ def ledger_rows(query, *values, path=LEDGER):
     with contextlib.closing(sqlite3.connect(path, timeout=30)) as connection:
         connection.row_factory = sqlite3.Row
         return [dict(row) for row in connection.execute(query, values)]
+
+
+def delete_ledger():
+    """With its folder, and in one step, because a living GAHP would make files there again during the removal."""
+    shutil.rmtree(LEDGER.parent.rename(tempfile.mkdtemp(dir=LEDGER.parents[1])), ignore_errors=True)
 
 
 @contextlib.contextmanager

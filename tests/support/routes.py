@@ -16,7 +16,7 @@ CE_DEFAULTS = Path("/etc/condor/config.d/01-ce.conf")
 
 def start_schedd(host, *settings):
     """Starts HTCondor anew, with an empty queue, as a plain schedd or with a CE's defaults below the kit."""
-    if site.processes("condor", "condor_master"):
+    if condor.is_running():
         _end_condor_and_its_jobs()
     site.sh(f"rm -f /var/spool/condor/{{job_queue.log,history}} /var/log/condor/GridmanagerLog.* {CE_DEFAULTS}")
     site.sh("rm -rf /var/spool/condor/[0-9]*")  # Job ids start again, and may now be another user's.
@@ -30,7 +30,7 @@ def start_schedd(host, *settings):
 def _end_condor_and_its_jobs():
     """Returns once nothing writes to SPOOL. A GAHP outlives the master a little, and a job outlives its `scancel`."""
     site.stop("condor")
-    site.wait(lambda: not site.sh("pgrep -f '[c]ondor_gridmanager|[b]lahp-py-gahp' || true"), "the GAHPs to end")
+    site.wait(lambda: not site.pgrep("-f", "^condor_gridmanager|blahp-py-gahp"), "the GAHPs to end")
 
     def queue_is_empty():
         site.run("scancel", "--partition=backfill")

@@ -97,8 +97,15 @@ def send_signal(daemon, number):
 
 
 def processes(user, pattern):
-    """The ids of a user's processes whose command line matches a regular expression."""
-    return [int(pid) for pid in run("pgrep", "-u", user, "-f", pattern, check=False).stdout.split()]
+    """The ids of a user's processes whose command line matches a regular expression.
+
+    Not for HTCondor's daemons, which switch users all the time. A process that is starting a program matches twice.
+    """
+    return pgrep("-u", user, "-f", pattern)
+
+
+def pgrep(*options):
+    return [int(pid) for pid in run("pgrep", *options, check=False).stdout.split()]
 
 
 def syslog(containing=""):
