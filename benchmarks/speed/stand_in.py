@@ -6,9 +6,11 @@ import time
 from pathlib import Path
 
 from blahp_py.gateway.gateway import Gateway
+from blahp_py.job.slurm_job import SlurmJob
+from blahp_py.job.tag import Tag
 from blahp_py.protocol import shell
-from blahp_py.slurm.interface import NoAccounting, SlurmJob
-from blahp_py.translate.placement import Placement, Tag
+from blahp_py.slurm.interface import NoAccounting
+from blahp_py.translate.placement import Placement
 
 
 class InstantSlurm:

@@ -15,7 +15,7 @@ from blahp_py.admin.common.output import print_table, warn
 from blahp_py.config.loading import load_config
 from blahp_py.config.places import Places
 from blahp_py.errors import BadRequest, GatewayError
-from blahp_py.shipped import shipped_folder
+from blahp_py.host.shipped import shipped_folder
 
 SITE_FILE = "condor/80-backfill-site.conf"
 PARTITION_FILE = "slurm/backfill.conf"

@@ -16,7 +16,7 @@ from blahp_py.admin.querying.times import duration, parse_day
 from blahp_py.admin.querying.words import choices_in
 from blahp_py.archive.reports import Grouping, ReportRow, report
 from blahp_py.errors import BadRequest
-from blahp_py.ledger.records import End
+from blahp_py.job.attempt import End
 
 DAYS = 30
 # The outcome `exited` is told apart by its code.

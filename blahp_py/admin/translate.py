@@ -11,7 +11,6 @@ from typing import Annotated, Any
 
 import typer
 
-from blahp_py.account import user_name
 from blahp_py.admin.common.htcondor import HTCondor
 from blahp_py.admin.common.output import JsonOption, plain, print_json, print_line, print_table, warn
 from blahp_py.admin.offline.ads import Ad, has, job_id, value
@@ -25,7 +24,8 @@ from blahp_py.backfill import orders
 from blahp_py.backfill.blocks import Blocks
 from blahp_py.config.loading import checked_config
 from blahp_py.errors import BadRequest
-from blahp_py.shipped import shipped_folder
+from blahp_py.host.account import user_name
+from blahp_py.host.shipped import shipped_folder
 from blahp_py.text import excerpt, printable
 from blahp_py.translate.translator import Translator
 

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from blahp_py.archive.database import Archive
 from blahp_py.archive.records import Attempt, CondorJob
 from blahp_py.archive.schema import IS_QUEUED, attempts, condor_jobs
-from blahp_py.ledger.records import End
+from blahp_py.job.attempt import End
 
 ATTEMPT_COLUMNS = [attempts.c[name] for name in Attempt._fields]
 CONDOR_JOB_COLUMNS = [condor_jobs.c[name] for name in CondorJob._fields]

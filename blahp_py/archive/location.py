@@ -7,9 +7,9 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from blahp_py.account import private_folder
 from blahp_py.config.places import Places
 from blahp_py.errors import GatewayError
+from blahp_py.host.account import private_folder
 
 if TYPE_CHECKING:  # It takes long to import, and `configured_file` does without it
     import sqlalchemy as sa

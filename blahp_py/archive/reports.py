@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from blahp_py.archive import schema
 from blahp_py.archive.database import Archive
-from blahp_py.ledger.records import End, State
+from blahp_py.job.attempt import End, State
 
 Grouping = Literal["day", "vo", "cluster", "username", "gateway"]
 _EPOCH = date(1970, 1, 1)

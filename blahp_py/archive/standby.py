@@ -8,7 +8,8 @@ import sqlalchemy as sa
 from blahp_py.archive import reports, schema
 from blahp_py.archive.database import Archive
 from blahp_py.backfill.standby import Retirement, gateway_standby
-from blahp_py.ledger.records import Decision, State
+from blahp_py.job.attempt import State
+from blahp_py.ledger.records import Decision
 
 
 def live_by_queue(archive: Archive) -> Counter[tuple[str, str, bool]]:

@@ -11,7 +11,7 @@ from blahp_py.archive import schema
 from blahp_py.archive.database import Archive
 from blahp_py.archive.reports import is_live, live_counts, rows_of
 from blahp_py.archive.schema import MINUTE
-from blahp_py.ledger.records import State
+from blahp_py.job.attempt import State
 
 
 class Point(NamedTuple):

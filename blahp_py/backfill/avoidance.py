@@ -10,7 +10,7 @@ from blahp_py.backfill.blocks import is_own
 from blahp_py.errors import BadRequest
 from blahp_py.ledger.records import Decision
 from blahp_py.text import excerpt
-from blahp_py.translate.steering import Steering
+from blahp_py.translate.destination import Destination
 
 ORIGIN = "node guard"
 """Begins the origin of our directive, which tells it from the job's own in a stored script."""
@@ -64,10 +64,10 @@ class Avoidance(NamedTuple):
         told = [f"{excerpt(each.subject, 60)} ({excerpt(each.reason.rstrip('.'), 100)})" for each in self.decisions[:3]]
         return "; ".join(told) + (f"; and {len(self.decisions) - 3} more" if self.decisions[3:] else "")
 
-    def steering(self, queue: str) -> Steering:
+    def destination(self, queue: str) -> Destination:
         if not self.nodes:
-            return Steering(queue)
-        return Steering(queue, (hostlist.compress(self.nodes),), f"{ORIGIN}: {self.reasons}")
+            return Destination(queue)
+        return Destination(queue, (hostlist.compress(self.nodes),), f"{ORIGIN}: {self.reasons}")
 
 
 def avoidance(binding: Iterable[tuple[str, Decision]], layout: Layout, wishes: Wishes) -> Avoidance:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO
 
 from blahp_py.errors import SiteError
-from blahp_py.memory_file import memory_file, text_of
+from blahp_py.host.memory_file import memory_file, text_of
 from blahp_py.text import one_line
 
 TIME_LIMIT = 20

@@ -3,9 +3,9 @@
 import re
 from dataclasses import dataclass
 
+from blahp_py.job.ids import CLUSTER_NAME
 from blahp_py.text import excerpt
 
-CLUSTER_NAME = r"(?!all$)\w[\w.-]{0,63}"
 MAX_TARGETS = 32
 DEFAULT_MAX_PENDING = 20
 _NAME = r"\w[\w.-]{0,99}"

@@ -4,12 +4,11 @@ import asyncio
 import contextlib
 import time
 
+from blahp_py.concurrency.workers import spawn, wait_up_to
 from blahp_py.config.places import Places
 from blahp_py.errors import GatewayError
-from blahp_py.gateway.ending import status
 from blahp_py.gateway.ending.cancellation import Canceller
 from blahp_py.gateway.ending.settlement import Settler
-from blahp_py.gateway.ending.status import JobStatus, StatusAd
 from blahp_py.gateway.files import folder, sandbox
 from blahp_py.gateway.guard.guarding import NodeGuard
 from blahp_py.gateway.janitor import Janitor
@@ -22,13 +21,15 @@ from blahp_py.gateway.submitting.submission import Submitter
 from blahp_py.gateway.watching.matching import listed_job
 from blahp_py.gateway.watching.poller import MIN_GAP, Poller, Pollers
 from blahp_py.gateway.watching.tracking import Tracker, live_state
+from blahp_py.job import status
+from blahp_py.job.attempt import Attempt, End, Outcome, State
+from blahp_py.job.slurm_job import SlurmJob
+from blahp_py.job.status import JobStatus, StatusAd
 from blahp_py.ledger.location import ledger_folder
 from blahp_py.ledger.locks import Locks
-from blahp_py.ledger.records import Attempt, End, Outcome, State
-from blahp_py.slurm.interface import Slurm, SlurmError, SlurmJob
+from blahp_py.slurm.interface import Slurm, SlurmError
 from blahp_py.slurm.transports import open_slurm
 from blahp_py.text import excerpt
-from blahp_py.workers import spawn, wait_up_to
 
 START_PATIENCE = 25
 FIRST_ROUND_PATIENCE = 15

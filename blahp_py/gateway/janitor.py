@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import time
 
+from blahp_py.concurrency.workers import spawn, wait_up_to
 from blahp_py.gateway.ending.cancellation import Canceller
 from blahp_py.gateway.ending.orphans import Orphans
 from blahp_py.gateway.ending.settlement import Settler
@@ -11,11 +12,11 @@ from blahp_py.gateway.services import Services
 from blahp_py.gateway.submitting.recovery import Recovery
 from blahp_py.gateway.watching.poller import Poller, backed_off
 from blahp_py.gateway.watching.tracking import Tracker
+from blahp_py.job.attempt import Attempt
+from blahp_py.job.slurm_job import SlurmJob
+from blahp_py.job.tag import Tag
 from blahp_py.ledger.ledger import LedgerUnavailable
-from blahp_py.ledger.records import Attempt
-from blahp_py.slurm.interface import SlurmError, SlurmJob
-from blahp_py.translate.placement import Tag
-from blahp_py.workers import spawn, wait_up_to
+from blahp_py.slurm.interface import SlurmError
 
 TICK = 2
 SWEEP_INTERVAL = 20

@@ -5,8 +5,9 @@ from collections.abc import Awaitable, Sequence
 from datetime import date
 from typing import TypeVar
 
+from blahp_py.job.slurm_job import SlurmJob
 from blahp_py.ledger.ledger import Ledger
-from blahp_py.slurm.interface import BatchJob, NoAccounting, Slurm, SlurmError, SlurmJob, WaitingJob
+from blahp_py.slurm.interface import BatchJob, NoAccounting, Slurm, SlurmError, WaitingJob
 
 T = TypeVar("T")
 

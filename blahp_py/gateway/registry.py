@@ -6,12 +6,12 @@ from collections import deque
 from collections.abc import Callable
 from pathlib import Path
 
-from blahp_py.gateway.gahp_id import GahpId
+from blahp_py.job.attempt import Attempt, Outcome, State
+from blahp_py.job.ids import GahpId
+from blahp_py.job.slurm_job import SlurmJob
+from blahp_py.job.tag import Tag
 from blahp_py.ledger.ledger import Ledger, LedgerUnavailable
-from blahp_py.ledger.records import Attempt, Outcome, State
 from blahp_py.ledger.schema import OBSERVED, WRITTEN_ONCE
-from blahp_py.slurm.interface import SlurmJob
-from blahp_py.translate.placement import Tag
 
 RECENTLY_CLOSED = 5000
 """So many closed attempts stay in memory, where the request for their final status finds them."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from blahp_py.errands import Errands
+from blahp_py.concurrency.errands import Errands
 from blahp_py.gateway.registry import Registry
 from blahp_py.gateway.site import Site
 from blahp_py.gateway.watching.poller import Pollers

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-from blahp_py.account import private_folder
+from blahp_py.host.account import private_folder
 from blahp_py.ledger import schema
 from blahp_py.ledger.location import FILE_NAME, fallback_folder
 

@@ -11,12 +11,13 @@ from dataclasses import astuple, dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
-from blahp_py.batching import Batcher
+from blahp_py.concurrency.batching import Batcher
+from blahp_py.concurrency.workers import Workers, spawn, wait_for_event, wait_up_to
 from blahp_py.errors import GatewayError
+from blahp_py.job.attempt import Attempt
 from blahp_py.ledger import schema
 from blahp_py.ledger.database import Database
-from blahp_py.ledger.records import Attempt, CallCount, Decision, Event, Leftover, Submission
-from blahp_py.workers import Workers, spawn, wait_for_event, wait_up_to
+from blahp_py.ledger.records import CallCount, Decision, Event, Leftover, Submission
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from blahp_py.account import private_folder, user_name
+from blahp_py.host.account import private_folder, user_name
 
 SITE_FOLDER = Path("/var/lib/blahp-py")
 FALLBACK_FOLDER = Path("/var/tmp")

@@ -10,7 +10,8 @@ import sys
 import zlib
 from typing import Any
 
-from blahp_py.ledger.records import Attempt, Decision, End, Event, Outcome, State, Submission
+from blahp_py.job.attempt import Attempt, End, Outcome, State
+from blahp_py.ledger.records import Decision, Event, Submission
 from blahp_py.text import printable
 
 VERSION = 1

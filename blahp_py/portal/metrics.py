@@ -20,7 +20,7 @@ from blahp_py.backfill.pools import Standing
 from blahp_py.backfill.standby import IN_SERVICE, STANDBY
 from blahp_py.config.loading import load_config
 from blahp_py.config.places import Places
-from blahp_py.ledger.records import End
+from blahp_py.job.attempt import End
 from blahp_py.portal.blocks import current_blocks
 from blahp_py.portal.keeper import Keeper
 from blahp_py.portal.wording import coarse_state

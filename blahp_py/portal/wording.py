@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 from blahp_py.archive.records import Attempt
-from blahp_py.ledger.records import End, State
+from blahp_py.job.attempt import End, State
 
 UNKNOWN = "\N{EN DASH}"
 _UNITS = ((86400, "d"), (3600, "h"), (60, "min"), (1, "s"))

@@ -8,7 +8,7 @@ import sys
 import syslog
 from concurrent.futures import ThreadPoolExecutor
 
-from blahp_py.account import user_name
+from blahp_py.host.account import user_name
 from blahp_py.text import printable
 
 

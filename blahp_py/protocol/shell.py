@@ -10,14 +10,14 @@ import sys
 from collections import deque
 from typing import NoReturn
 
-from blahp_py.classad_log import discard_classad_log
+from blahp_py.concurrency.workers import share_one_heap, spawn, wait_for_event, wait_up_to
 from blahp_py.errors import GatewayError
 from blahp_py.gateway.gateway import Gateway
+from blahp_py.host.classad_log import discard_classad_log
 from blahp_py.protocol.dispatch import carry_out
 from blahp_py.protocol.logs import start_logging
 from blahp_py.protocol.session import Reply, Request, Session
 from blahp_py.protocol.wire import Line, LineReader
-from blahp_py.workers import share_one_heap, spawn, wait_for_event, wait_up_to
 
 log = logging.getLogger(__name__)
 

@@ -10,15 +10,16 @@ from collections.abc import Callable, Iterable, Sequence
 from datetime import date
 from typing import TypeVar
 
-from blahp_py.account import user_name
+from blahp_py.concurrency.workers import Workers
 from blahp_py.config.loading import Config
-from blahp_py.memory_file import memory_file, text_of
+from blahp_py.host.account import user_name
+from blahp_py.host.memory_file import memory_file, text_of
+from blahp_py.job.slurm_job import SlurmJob
 from blahp_py.slurm import output
 from blahp_py.slurm.environment import slurm_environment
-from blahp_py.slurm.interface import AnswerLost, BatchJob, Busy, Refused, SlurmError, SlurmJob, WaitingJob
+from blahp_py.slurm.interface import AnswerLost, BatchJob, Busy, Refused, SlurmError, WaitingJob
 from blahp_py.slurm.pacing import slot
 from blahp_py.text import one_line
-from blahp_py.workers import Workers
 
 T = TypeVar("T")
 

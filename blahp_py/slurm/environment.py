@@ -3,7 +3,7 @@
 import os
 import re
 
-from blahp_py.account import user_name
+from blahp_py.host.account import user_name
 
 # Slurm's own variables would beat our directives or change a listing. HTCondor's would mislead a pilot's HTCondor.
 _DROPPED = re.compile(

@@ -6,11 +6,7 @@ from datetime import date
 from typing import NamedTuple, Protocol
 
 from blahp_py.errors import GatewayError
-
-# Any other state, one of a later release included, may still change.
-ENDED_STATES = frozenset(
-    {"BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "TIMEOUT"}
-)
+from blahp_py.job.slurm_job import SlurmJob
 
 
 class SlurmError(GatewayError):
@@ -35,35 +31,6 @@ class AnswerLost(SlurmError):
 
 class NoAccounting(Refused):
     """The cluster keeps no history."""
-
-
-class SlurmJob(NamedTuple):
-    """A job as the controller or the accounting database sees it. An unknown value is empty or zero."""
-
-    id: str
-    name: str
-    state: str
-    reason: str = ""
-    exit_code: int = 0
-    signal: int = 0
-    was_preempted: bool = False
-    """Set from the start of the grace time."""
-    restarts: int = 0
-    submitted_at: int = 0
-    started_at: int = 0
-    ended_at: int = 0
-    elapsed: int = 0
-    node: str = ""
-    cores: int = 0
-    memory_mb: int = 0
-    workdir: str = ""
-    user_cpu: float = 0
-    system_cpu: float = 0
-    partition: str = ""
-
-    @property
-    def has_ended(self) -> bool:
-        return self.state in ENDED_STATES
 
 
 class WaitingJob(NamedTuple):

@@ -5,16 +5,8 @@ import re
 import sys
 from collections.abc import Iterable, Iterator
 
-from blahp_py.slurm.interface import (
-    AnswerLost,
-    Busy,
-    NoAccounting,
-    QueueFull,
-    Refused,
-    SlurmError,
-    SlurmJob,
-    WaitingJob,
-)
+from blahp_py.job.slurm_job import SlurmJob
+from blahp_py.slurm.interface import AnswerLost, Busy, NoAccounting, QueueFull, Refused, SlurmError, WaitingJob
 from blahp_py.text import excerpt, one_line
 
 SQUEUE_FIELDS = (

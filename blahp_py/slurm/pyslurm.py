@@ -10,15 +10,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
+from blahp_py.concurrency.workers import Workers
 from blahp_py.config.loading import Config
-from blahp_py.memory_file import memory_file, text_of
+from blahp_py.host.memory_file import memory_file, text_of
 from blahp_py.slurm.channels import BROKEN, Channel, Connection, library_failure, seconds_until
 from blahp_py.slurm.commands import execute
 from blahp_py.slurm.description import UNSET, UNSET_16, Description
 from blahp_py.slurm.environment import slurm_environment
 from blahp_py.slurm.interface import AnswerLost, Busy, Refused
 from blahp_py.text import one_line
-from blahp_py.workers import Workers
 
 # Read now, so that a GAHP whose package is upgraded under it still starts its own release.
 _CHILD = Path(__file__).with_name("pyslurm_child.py").read_text()

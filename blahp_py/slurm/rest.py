@@ -9,8 +9,9 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import urlsplit
 
-from blahp_py.account import user_name
+from blahp_py.concurrency.workers import Workers
 from blahp_py.config.loading import Config
+from blahp_py.host.account import user_name
 from blahp_py.slurm import http
 from blahp_py.slurm.channels import (
     BROKEN,
@@ -26,7 +27,6 @@ from blahp_py.slurm.description import UNSET_16, Description
 from blahp_py.slurm.interface import AnswerLost, Busy, Refused, SlurmError
 from blahp_py.slurm.own_restd import OwnRestd, connect_unix
 from blahp_py.text import one_line
-from blahp_py.workers import Workers
 
 API_VERSIONS = ("v0.0.45", "v0.0.44", "v0.0.43", "v0.0.42", "v0.0.41", "v0.0.40")
 TOKEN_SECONDS = 2 * LIFETIME

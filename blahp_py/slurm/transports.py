@@ -6,6 +6,7 @@ import logging
 import time
 from collections.abc import Callable
 
+from blahp_py.concurrency.workers import Workers
 from blahp_py.config.loading import Config
 from blahp_py.slurm.channels import CHANNELS, ChannelPool
 from blahp_py.slurm.commands import Commands
@@ -15,7 +16,6 @@ from blahp_py.slurm.interface import BatchJob, Slurm
 from blahp_py.slurm.pacing import Pacer, slot
 from blahp_py.slurm.pyslurm import pyslurm_channels
 from blahp_py.slurm.rest import rest_channels
-from blahp_py.workers import Workers
 
 log = logging.getLogger(__name__)
 

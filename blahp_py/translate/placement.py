@@ -1,14 +1,12 @@
-"""An attempt's tag, and the paths that follow from it. Both are stored formats: see docs/formats.md."""
+"""A job's key, and the paths that follow from an attempt's tag. Both are stored formats: see docs/formats.md."""
 
 import hashlib
 import os
-import re
 import secrets
 from dataclasses import dataclass
 
+from blahp_py.job.tag import Tag
 from blahp_py.translate.request import JobRequest
-
-_TAG = re.compile(r"([0-9]+\.[0-9]+|none)_bp1_([0-9a-f]{16})_([0-9a-f]{6})")
 
 
 def job_key(request: JobRequest) -> str:
@@ -20,27 +18,6 @@ def job_key(request: JobRequest) -> str:
     directory = request.identity.job_directory or secrets.token_hex()
     parts = (directory, files.iwd, files.command, files.stdout, request.arguments, sorted(request.environment.items()))
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
-
-
-@dataclass(frozen=True, slots=True)
-class Tag:
-    """The Slurm job's name. It starts with the HTCondor id, because squeue shows only eight characters."""
-
-    condor_id: str
-    key: str
-    nonce: str
-
-    @classmethod
-    def new(cls, condor_id: str, key: str) -> "Tag":
-        return cls(condor_id, key, secrets.token_hex(3))
-
-    @classmethod
-    def parse(cls, name: str) -> "Tag | None":
-        match = _TAG.fullmatch(name)
-        return cls(match[1].removeprefix("none"), match[2], match[3]) if match else None
-
-    def __str__(self) -> str:
-        return f"{self.condor_id or 'none'}_bp1_{self.key}_{self.nonce}"
 
 
 def job_folder(workdir: str, key: str) -> str:

@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from blahp_py.config.pools import CLUSTER_NAME
 from blahp_py.errors import BadRequest
+from blahp_py.job.ids import CLUSTER_NAME, require_slurm
 from blahp_py.text import excerpt
 from blahp_py.translate import syntax
 from blahp_py.translate.ad import SubmitAd
@@ -76,14 +76,6 @@ def read_request(ad: SubmitAd) -> JobRequest:
         extra_submit_args=ad.text("BatchExtraSubmitArgs") or "",
         ce_requirements=ce_requirements,
     )
-
-
-def require_slurm(batch_system: str) -> None:
-    if batch_system.lower() != "slurm":
-        raise BadRequest(
-            f"This gateway drives only Slurm, not {excerpt(batch_system)}. To keep blahpd for other batch systems, "
-            "leave BATCH_GAHP at blahpd and set SLURM_GAHP to blahp-py-gahp in HTCondor's configuration."
-        )
 
 
 def _batch_system_of(grid_resource: str) -> str:

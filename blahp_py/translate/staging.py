@@ -4,8 +4,8 @@ import dataclasses
 import os
 from dataclasses import dataclass, field
 
-from blahp_py.account import user_name
 from blahp_py.config.settings import Settings
+from blahp_py.host.account import user_name
 from blahp_py.translate.files import Copy, Files
 from blahp_py.translate.placement import Placement
 

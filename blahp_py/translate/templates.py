@@ -11,7 +11,7 @@ from jinja2.runtime import BlockReference, Context, Macro
 
 from blahp_py.config.loading import ShellFile
 from blahp_py.errors import GatewayError, SiteError
-from blahp_py.shipped import shipped_folder
+from blahp_py.host.shipped import shipped_folder
 from blahp_py.translate.quoting import Verbatim, directive_word, shell_word
 
 DIRECTIVES = "directives.j2"

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from blahp_py.config.loading import Config
 from blahp_py.errors import BadRequest
 from blahp_py.text import excerpt
+from blahp_py.translate.destination import AS_REQUESTED, Destination, pool_of
 from blahp_py.translate.directives import PREFIX, Directive, effective_options, read_directive
 from blahp_py.translate.files import Files
 from blahp_py.translate.placement import Placement
@@ -16,7 +17,6 @@ from blahp_py.translate.quoting import Verbatim, directive_word
 from blahp_py.translate.request import JobRequest
 from blahp_py.translate.site_script import SiteLines
 from blahp_py.translate.staging import Staging, plan_staging
-from blahp_py.translate.steering import UNSTEERED, Steering, pool_of
 from blahp_py.translate.templates import DIRECTIVES, SCRIPT, Templates
 
 HIDDEN = "(hidden)"
@@ -47,15 +47,15 @@ class Translator:
         self._templates = Templates(config.templates)
 
     def translate(
-        self, request: JobRequest, site: SiteLines, placement: Placement, steering: Steering = UNSTEERED
+        self, request: JobRequest, site: SiteLines, placement: Placement, destination: Destination = AS_REQUESTED
     ) -> Translation:
         pool = pool_of(request, self.config.settings)
-        if queue := steering.queue or (pool and str(pool.targets[0])):
+        if queue := destination.queue or (pool and str(pool.targets[0])):
             request = _in_queue(request, queue)
         staging = plan_staging(request.files, self.config.settings, placement)
         files = staging.node_files
         directives = self._directives(request, site, placement)
-        directives += _exclusion(directives, steering) if steering.excluded_nodes else []
+        directives += _exclusion(directives, destination) if destination.excluded_nodes else []
         run_parent, run_name = self._run_folder(request, files, placement)
 
         def script(environment: dict[str, str]) -> str:
@@ -112,11 +112,13 @@ def _in_queue(request: JobRequest, queue: str) -> JobRequest:
     return dataclasses.replace(request, resources=resources)
 
 
-def _exclusion(directives: list[Directive], steering: Steering) -> list[Directive]:
+def _exclusion(directives: list[Directive], destination: Destination) -> list[Directive]:
     """A second --exclude replaces the first, so ours repeats it. One that names a file cannot be added to."""
     earlier = effective_options(directives).get("exclude", "")
-    nodes = ",".join(filter(None, (earlier, *steering.excluded_nodes)))
-    return [] if "/" in earlier else [read_directive(f"--exclude={directive_word(nodes)}", steering.exclusion_reason)]
+    nodes = ",".join(filter(None, (earlier, *destination.excluded_nodes)))
+    return (
+        [] if "/" in earlier else [read_directive(f"--exclude={directive_word(nodes)}", destination.exclusion_reason)]
+    )
 
 
 def _log_for_slurm(path: str) -> str:

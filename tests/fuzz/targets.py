@@ -18,8 +18,8 @@ from blahp_py.config.loading import Config
 from blahp_py.config.pools import as_table, read_pools
 from blahp_py.config.settings import Settings
 from blahp_py.errors import BadRequest
-from blahp_py.gateway.files.exit_record import parse_exit_record
-from blahp_py.memory_file import memory_file
+from blahp_py.host.memory_file import memory_file
+from blahp_py.job.exit_record import parse_exit_record
 from blahp_py.protocol.session import Session
 from blahp_py.protocol.wire import LineReader
 from blahp_py.slurm import http, output

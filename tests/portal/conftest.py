@@ -11,7 +11,7 @@ import pytest
 
 from blahp_py.archive.database import Archive
 from blahp_py.archive.location import url_in_argument
-from blahp_py.ledger.records import End
+from blahp_py.job.attempt import End
 from tests.support.archive import Gateway
 from tests.support.portal import Service, add_a_retried_job, add_decisions
 

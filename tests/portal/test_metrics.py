@@ -11,7 +11,8 @@ from blahp_py.archive.database import Archive
 from blahp_py.archive.nodes import node_history
 from blahp_py.archive.sync import Syncer
 from blahp_py.backfill import orders
-from blahp_py.ledger.records import Decision, End
+from blahp_py.job.attempt import End
+from blahp_py.ledger.records import Decision
 from blahp_py.portal import keeper as keeping
 from blahp_py.portal.keeper import Keeper
 from blahp_py.portal.metrics import MAX_GROUPS, OTHER, Metrics

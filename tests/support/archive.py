@@ -9,8 +9,9 @@ from blahp_py.archive.copying.history import HistorySource
 from blahp_py.archive.copying.job_queue import QueueSource
 from blahp_py.archive.copying.ledgers import LedgerSource
 from blahp_py.archive.sync import Syncer
+from blahp_py.job.attempt import Attempt, End, Outcome, State
 from blahp_py.ledger import schema
-from blahp_py.ledger.records import Attempt, End, Event, Outcome, State, Submission
+from blahp_py.ledger.records import Event, Submission
 
 BLAHP_PY = [sys.executable, "-c", "from blahp_py.admin.main import main; main()"]
 DAY = 86400

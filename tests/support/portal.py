@@ -14,7 +14,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from blahp_py.archive.copying.orders import OrdersSource
 from blahp_py.backfill import orders
-from blahp_py.ledger.records import Decision, End
+from blahp_py.job.attempt import End
+from blahp_py.ledger.records import Decision
 from tests.support import site
 from tests.support.archive import BLAHP_PY, routed_records
 

@@ -16,13 +16,14 @@ from unittest import mock
 
 import pytest
 
+from blahp_py.concurrency.workers import Workers
 from blahp_py.config.places import Places
 from blahp_py.gateway import gateway
-from blahp_py.gateway.files.exit_record import EXIT_NO_CLAIM
 from blahp_py.gateway.submitting import journal
+from blahp_py.job.exit_record import EXIT_NO_CLAIM
+from blahp_py.job.slurm_job import SlurmJob
 from blahp_py.ledger import location
-from blahp_py.slurm.interface import AnswerLost, Busy, NoAccounting, SlurmJob
-from blahp_py.workers import Workers
+from blahp_py.slurm.interface import AnswerLost, Busy, NoAccounting
 
 EPOCH = 1_800_000_000
 

@@ -8,8 +8,9 @@ from pathlib import Path
 from blahp_py.config.loading import load_config
 from blahp_py.config.places import SITE_SCRIPT, Places
 from blahp_py.gateway.files import folder, sandbox
+from blahp_py.job.tag import Tag
 from blahp_py.translate.ad import SubmitAd
-from blahp_py.translate.placement import Placement, Tag
+from blahp_py.translate.placement import Placement
 from blahp_py.translate.request import read_request
 from blahp_py.translate.site_script import run_site_script
 from blahp_py.translate.staging import workdir_for

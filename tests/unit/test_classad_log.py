@@ -5,7 +5,7 @@ import sys
 
 PROGRAM = """
 import resource, classad2
-from blahp_py.classad_log import discard_classad_log
+from blahp_py.host.classad_log import discard_classad_log
 
 def resident():
     return int(open("/proc/self/statm").read().split()[1]) * resource.getpagesize()

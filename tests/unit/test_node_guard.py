@@ -10,8 +10,8 @@ from blahp_py.backfill.black_holes import LONGEST_BLOCK, Detector, Rules, Run
 from blahp_py.backfill.blocks import TRIAL_SECONDS, Blocks, is_own, scopes_of
 from blahp_py.errors import BadRequest
 from blahp_py.gateway.guard.guarding import run_of
+from blahp_py.job.slurm_job import SlurmJob
 from blahp_py.ledger.records import Decision
-from blahp_py.slurm.interface import SlurmJob
 
 NODES = [f"n{number}" for number in range(1, 9)]
 nodes = st.sampled_from(NODES)

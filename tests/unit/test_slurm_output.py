@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from blahp_py.job.slurm_job import SlurmJob
 from blahp_py.slurm import output
-from blahp_py.slurm.interface import AnswerLost, Busy, NoAccounting, QueueFull, Refused, SlurmJob
+from blahp_py.slurm.interface import AnswerLost, Busy, NoAccounting, QueueFull, Refused
 from blahp_py.text import excerpt, one_line, printable
 
 SEPARATOR = "|c0ffee|"

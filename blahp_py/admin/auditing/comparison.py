@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from blahp_py.admin.auditing.witnesses import GridJob, QueuedJob, Schedd
 from blahp_py.archive.records import Attempt
-from blahp_py.translate.placement import Tag
+from blahp_py.job.tag import Tag
 
 SlurmKey = tuple[str, str, str]
 """The user, the cluster and the Slurm id."""

@@ -14,9 +14,9 @@ from blahp_py.archive.jobs import ATTEMPT_COLUMNS
 from blahp_py.archive.records import Attempt
 from blahp_py.archive.reports import live_counts, source_states, totals
 from blahp_py.archive.schema import IS_QUEUED, LOCAL_CLUSTER, attempts, condor_jobs
-from blahp_py.config.pools import CLUSTER_NAME
 from blahp_py.errors import GatewayError
-from blahp_py.translate.placement import Tag
+from blahp_py.job.ids import CLUSTER_NAME
+from blahp_py.job.tag import Tag
 
 MAX_CLUSTERS = 20
 """A ledger can name any number."""

@@ -12,9 +12,9 @@ from blahp_py.admin.common.tools import run_tool
 from blahp_py.archive import ads
 from blahp_py.config.loading import Config
 from blahp_py.errors import GatewayError
-from blahp_py.job_directory import schedd_prefix
+from blahp_py.job.job_directory import schedd_prefix
+from blahp_py.job.slurm_job import ENDED_STATES
 from blahp_py.slurm.environment import slurm_environment
-from blahp_py.slurm.interface import ENDED_STATES
 
 SECONDS = 120
 _SQUEUE_FIELDS = ("JobID", "UserName", "Name", "State", "SubmitTime", "StartTime", "EndTime")

@@ -12,7 +12,7 @@ from pathlib import Path
 import blahp_py
 from blahp_py.admin.common.tools import run_tool
 from blahp_py.errors import GatewayError
-from blahp_py.shipped import shipped_folder
+from blahp_py.host.shipped import shipped_folder
 
 Files = dict[str, Path]
 """By its name in the release, the file on this host."""

@@ -9,13 +9,14 @@ from blahp_py.admin.offline.gridmanager import build_submit_ad
 from blahp_py.admin.offline.routing import queued, routed
 from blahp_py.backfill.avoidance import Layout, Wishes, avoidance
 from blahp_py.backfill.blocks import Blocks, scopes_of
+from blahp_py.job.tag import Tag
 from blahp_py.slurm.cluster_name import usual_name
 from blahp_py.translate.ad import SubmitAd
-from blahp_py.translate.placement import Placement, Tag, job_key
+from blahp_py.translate.destination import Destination
+from blahp_py.translate.placement import Placement, job_key
 from blahp_py.translate.request import JobRequest, read_request
 from blahp_py.translate.site_script import SiteLines, run_site_script
 from blahp_py.translate.staging import workdir_for
-from blahp_py.translate.steering import Steering
 from blahp_py.translate.translator import Translation, Translator
 
 # In place of what is random in a real tag, so that one input always gives one output.
@@ -31,7 +32,7 @@ class Preview:
     site_lines: SiteLines
     placement: Placement
     translation: Translation
-    steering: Steering
+    destination: Destination
 
     @property
     def command_line(self) -> dict[str, str]:
@@ -68,13 +69,13 @@ class Chain:
         tag = Tag(request.identity.condor_id, job_key(request) if request.identity.job_directory else KEY, NONCE)
         placement = Placement(tag, workdir_for(request.files, config.settings))
         translation = self.translator.translate(request, site_lines, placement)
-        if (steering := self._steering(request, translation.options)).excluded_nodes:
-            translation = self.translator.translate(request, site_lines, placement, steering)
-        return Preview(grid_job, ad, request, site_lines, placement, translation, steering)
+        if (destination := self._steering(request, translation.options)).excluded_nodes:
+            translation = self.translator.translate(request, site_lines, placement, destination)
+        return Preview(grid_job, ad, request, site_lines, placement, translation, destination)
 
-    def _steering(self, request: JobRequest, options: dict[str, str]) -> Steering:
+    def _steering(self, request: JobRequest, options: dict[str, str]) -> Destination:
         """Slurm is not asked, so every blocked node is taken to exist."""
         scopes = scopes_of(request.identity.owner or self.owner, request.identity.vo, options.get("account", ""))
         cluster = usual_name(options.get("clusters", ""), self.translator.config.environment.get("SLURM_CONF"))
         binding = self.blocks.binding(cluster, scopes, time.time())
-        return avoidance(binding, Layout({}), Wishes.in_options(options)).steering("")
+        return avoidance(binding, Layout({}), Wishes.in_options(options)).destination("")

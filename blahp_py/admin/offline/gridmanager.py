@@ -8,7 +8,7 @@ import classad2
 from blahp_py.admin.offline.ads import Ad, has, text, value
 from blahp_py.admin.offline.reading import parse_expression, string_expression
 from blahp_py.errors import BadRequest
-from blahp_py.job_directory import PREFIX, job_directory
+from blahp_py.job.job_directory import PREFIX, job_directory
 
 _ARGUMENTS = ("Args", "Arguments")
 _ENVIRONMENT = ("Env", "EnvDelim", "Environment")

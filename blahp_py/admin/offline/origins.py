@@ -11,7 +11,7 @@ from blahp_py.admin.offline.chain import Preview
 from blahp_py.backfill import avoidance, orders
 from blahp_py.config.loading import Config, ShellFile
 from blahp_py.config.settings import Settings
-from blahp_py.shipped import shipped_folder
+from blahp_py.host.shipped import shipped_folder
 from blahp_py.translate.directives import PREFIX, Directive
 from blahp_py.translate.templates import DIRECTIVES, SCRIPT
 from blahp_py.translate.translator import Translator
@@ -85,7 +85,7 @@ def _template_places(preview: Preview, config: Config) -> list[str]:
     """Jinja2 keeps no line numbers, so this renders again with each #SBATCH line marked."""
     translator, places = _marking_translator(config.settings, tuple(config.templates.items()))
     directives = translator.translate(
-        preview.request, preview.site_lines, preview.placement, preview.steering
+        preview.request, preview.site_lines, preview.placement, preview.destination
     ).directives
     marks = (dict(each.options).get(_MARK, "") for each in directives)
     return [places[int(mark)] if mark.isdecimal() and int(mark) < len(places) else "" for mark in marks]

@@ -14,7 +14,7 @@ from typing import Any, BinaryIO
 from blahp_py.archive import bulk, schema
 from blahp_py.archive.copying import history_parser
 from blahp_py.archive.copying.source import Page, Position, Scope
-from blahp_py.memory_file import memory_file
+from blahp_py.host.memory_file import memory_file
 
 PAGE_BYTES = 8 << 20
 WORTH_A_PROCESS = 1 << 20

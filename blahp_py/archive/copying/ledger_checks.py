@@ -9,7 +9,7 @@ from typing import Any
 from blahp_py.archive import schema
 from blahp_py.archive.decisions import ArchivedDecision
 from blahp_py.archive.records import Attempt
-from blahp_py.ledger.records import End, State
+from blahp_py.job.attempt import End, State
 from blahp_py.text import excerpt
 
 MAX_CORES = 1_000_000

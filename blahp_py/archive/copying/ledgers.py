@@ -17,8 +17,8 @@ from blahp_py.archive.copying import ledger_reader
 from blahp_py.archive.copying.ledger_checks import LEDGER_COLUMNS
 from blahp_py.archive.copying.ledger_rows import LedgerRows
 from blahp_py.archive.copying.source import Page, Position, Scope, SourceFault
+from blahp_py.host.memory_file import memory_file
 from blahp_py.ledger.location import FALLBACK_FOLDER, FALLBACK_PREFIX, FILE_NAME, SITE_FOLDER
-from blahp_py.memory_file import memory_file
 from blahp_py.text import one_line
 
 READ_SECONDS = 5

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from blahp_py.archive import bulk, schema
 from blahp_py.archive.records import Attempt
-from blahp_py.ledger.records import End
+from blahp_py.job.attempt import End
 
 _RUN_SECONDS = re.compile(r"after ([0-9]{1,9}) s")
 

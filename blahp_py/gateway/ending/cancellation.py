@@ -5,15 +5,15 @@ import contextlib
 import logging
 import time
 
-from blahp_py.batching import Batcher
-from blahp_py.errands import Errands
+from blahp_py.concurrency.batching import Batcher
+from blahp_py.concurrency.errands import Errands
+from blahp_py.concurrency.workers import spawn, wait_up_to
 from blahp_py.gateway.files import folder
 from blahp_py.gateway.services import Services
 from blahp_py.gateway.watching.matching import listed_job
 from blahp_py.gateway.watching.poller import QUIET_INTERVAL, Poller, backed_off
-from blahp_py.ledger.records import Attempt, End
+from blahp_py.job.attempt import Attempt, End
 from blahp_py.slurm.interface import SlurmError
-from blahp_py.workers import spawn, wait_up_to
 
 log = logging.getLogger(__name__)
 

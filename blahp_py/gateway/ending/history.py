@@ -4,10 +4,11 @@ import logging
 import time
 from collections import defaultdict
 
-from blahp_py.batching import Batcher
+from blahp_py.concurrency.batching import Batcher
 from blahp_py.gateway.watching.matching import earliest_day, is_job_of
-from blahp_py.ledger.records import Attempt
-from blahp_py.slurm.interface import NoAccounting, Slurm, SlurmError, SlurmJob
+from blahp_py.job.attempt import Attempt
+from blahp_py.job.slurm_job import SlurmJob
+from blahp_py.slurm.interface import NoAccounting, Slurm, SlurmError
 
 log = logging.getLogger(__name__)
 

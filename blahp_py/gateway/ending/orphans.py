@@ -7,17 +7,19 @@ meanwhile, no request about it ever comes.
 import asyncio
 import time
 
-from blahp_py.errands import Errands
+from blahp_py.concurrency.errands import Errands
+from blahp_py.concurrency.workers import spawn, wait_up_to
 from blahp_py.gateway.ending import schedd
 from blahp_py.gateway.ending.cancellation import Canceller
 from blahp_py.gateway.ending.schedd import Knows, Queue
 from blahp_py.gateway.files import folder, sandbox
 from blahp_py.gateway.services import Services
 from blahp_py.gateway.submitting.recovery import Recovery
-from blahp_py.ledger.records import Attempt, End, Leftover, State
-from blahp_py.slurm.interface import SlurmJob
-from blahp_py.translate.placement import Placement, Tag
-from blahp_py.workers import spawn, wait_up_to
+from blahp_py.job.attempt import Attempt, End, State
+from blahp_py.job.slurm_job import SlurmJob
+from blahp_py.job.tag import Tag
+from blahp_py.ledger.records import Leftover
+from blahp_py.translate.placement import Placement
 
 # Where no schedd can be asked, time decides. But not for a hosted CE, which can be cut off for any length of time.
 UNDELIVERED_GRACE = 60

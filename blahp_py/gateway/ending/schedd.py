@@ -10,7 +10,7 @@ import subprocess
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from blahp_py.job_directory import job_directory, schedd_prefix
+from blahp_py.job.job_directory import job_directory, schedd_prefix
 from blahp_py.ledger.location import ledger_folder
 
 SECONDS = 20

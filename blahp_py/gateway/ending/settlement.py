@@ -8,20 +8,21 @@ from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from typing import Any
 
-from blahp_py.errands import Errands
-from blahp_py.gateway.ending import outcomes
+from blahp_py.concurrency.errands import Errands
+from blahp_py.concurrency.workers import spawn, wait_up_to
 from blahp_py.gateway.ending.history import History
 from blahp_py.gateway.files import folder, sandbox
-from blahp_py.gateway.files.exit_record import EXIT_NO_CLAIM, EXIT_NO_RECORD
-from blahp_py.gateway.files.folder import Evidence
 from blahp_py.gateway.services import Services
 from blahp_py.gateway.watching.matching import is_over, listed_job
 from blahp_py.gateway.watching.tracking import note_allocation
-from blahp_py.ledger.records import Attempt, End, Outcome
-from blahp_py.slurm.interface import NoAccounting, Refused, SlurmError, SlurmJob
+from blahp_py.job import outcomes
+from blahp_py.job.attempt import Attempt, End, Outcome
+from blahp_py.job.evidence import Evidence
+from blahp_py.job.exit_record import EXIT_NO_CLAIM, EXIT_NO_RECORD
+from blahp_py.job.slurm_job import SlurmJob
+from blahp_py.slurm.interface import NoAccounting, Refused, SlurmError
 from blahp_py.text import excerpt
 from blahp_py.translate.staging import staging_folder
-from blahp_py.workers import spawn, wait_up_to
 
 log = logging.getLogger(__name__)
 

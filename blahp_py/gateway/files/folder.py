@@ -4,35 +4,18 @@ import contextlib
 import errno
 import os
 import shutil
-from dataclasses import dataclass, field
-from enum import IntEnum
+from dataclasses import dataclass
 
 from blahp_py.errors import GatewayError
-from blahp_py.gateway.files.exit_record import ExitRecord, parse_exit_record, state_in_log
-from blahp_py.ledger.records import Attempt
+from blahp_py.job.attempt import Attempt
+from blahp_py.job.evidence import Evidence, Phase
+from blahp_py.job.exit_record import parse_exit_record, state_in_log
+from blahp_py.job.tag import Tag
 from blahp_py.text import excerpt
-from blahp_py.translate.placement import Placement, Tag, job_folder
+from blahp_py.translate.placement import Placement, job_folder
 
 MAX_RECORD_SIZE = 1 << 20
 _LATE_FILES = (".log", ".spent", ".orphan")
-
-
-class Phase(IntEnum):
-    WAITING = 0
-    STARTED = 1
-    ENDED = 2
-
-
-@dataclass(frozen=True, slots=True)
-class Evidence:
-    exists: bool = False
-    claimed_by: str = ""
-    """The id of the Slurm job that ran the payload."""
-    record: ExitRecord = field(default_factory=ExitRecord)
-    is_complete: bool = False
-    """The script got to its last line, with room on the disk."""
-    state_in_log: str = ""
-    """The state that slurmstepd's parting message stands for, if it left one."""
 
 
 @dataclass(frozen=True, slots=True)

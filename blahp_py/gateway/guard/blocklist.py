@@ -5,13 +5,13 @@ import math
 import time
 from collections.abc import Callable
 
-from blahp_py.account import user_name
 from blahp_py.backfill.blocks import POLICY, Blocks, is_own
-from blahp_py.errands import Errands
+from blahp_py.concurrency.errands import Errands
+from blahp_py.concurrency.workers import spawn, wait_up_to
 from blahp_py.gateway.services import Services
+from blahp_py.host.account import user_name
 from blahp_py.ledger.ledger import LedgerUnavailable
 from blahp_py.ledger.records import Decision
-from blahp_py.workers import spawn, wait_up_to
 
 LOAD_PATIENCE = 5
 FILE_PATIENCE = 1

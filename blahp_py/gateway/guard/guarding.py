@@ -11,6 +11,7 @@ from blahp_py.backfill import black_holes
 from blahp_py.backfill.avoidance import Wishes, avoidance
 from blahp_py.backfill.black_holes import Detector, Rules, Run
 from blahp_py.backfill.blocks import is_own, scopes_of
+from blahp_py.concurrency.workers import spawn
 from blahp_py.errors import GatewayError
 from blahp_py.gateway.guard.blocklist import Blocklist
 from blahp_py.gateway.guard.lookout import Lookout
@@ -18,11 +19,11 @@ from blahp_py.gateway.guard.redirecting import Redirector
 from blahp_py.gateway.guard.surveying import Surveyor
 from blahp_py.gateway.services import Services
 from blahp_py.gateway.watching.poller import Poller
-from blahp_py.ledger.records import Attempt
-from blahp_py.slurm.interface import Refused, SlurmJob
-from blahp_py.translate.placement import Tag
-from blahp_py.translate.steering import Steering
-from blahp_py.workers import spawn
+from blahp_py.job.attempt import Attempt
+from blahp_py.job.slurm_job import SlurmJob
+from blahp_py.job.tag import Tag
+from blahp_py.slurm.interface import Refused
+from blahp_py.translate.destination import Destination
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +62,9 @@ class NodeGuard:
     def start(self, first_round: "asyncio.Task[None]") -> None:
         spawn(self._run(first_round))
 
-    async def steer(self, vo: str, options: Mapping[str, str], queue: str, met: Collection[Obstacle]) -> Steering:
+    async def destination_for(
+        self, vo: str, options: Mapping[str, str], queue: str, met: Collection[Obstacle]
+    ) -> Destination:
         """For a job with these options of sbatch's, which has met these obstacles so far."""
         blocks, now = await self._blocklist.current(), time.time()
         cluster = self._surveyor.usual_name(options.get("clusters", ""))
@@ -70,10 +73,10 @@ class NodeGuard:
             # No directive may do the whole job, so Slurm is asked what became of it.
             self._redirector.wake(*map(self._surveyor.usual_name, cluster.split(",")))
         if not (standing := blocks.in_force(cluster, now)):
-            return Steering(queue)
+            return Destination(queue)
         layout = await self._surveyor.layout(cluster, is_doubted=Obstacle.UNKNOWN_NODE in met)
         if Obstacle.UNKNOWN_NODE in met and not layout.partitions:
-            return Steering(queue)
+            return Destination(queue)
         account = options.get("account", "")
         if not account and any(each.scope.lower().startswith("account:") for _, each in standing):
             account = await self._surveyor.default_account(cluster)
@@ -82,7 +85,7 @@ class NodeGuard:
         avoided = avoidance(firm, layout, wishes)
         if not avoided.leaves_room:
             raise Blocked(f"The site has blocked the nodes that this job needs: {avoided.reasons}")
-        return avoided.steering(queue)
+        return avoided.destination(queue)
 
     def note_submission(self, attempt: Attempt) -> None:
         if self._is_on:

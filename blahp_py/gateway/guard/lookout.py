@@ -8,13 +8,13 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from blahp_py.backfill.black_holes import QUICK_SECONDS, TRIAL_FAILURES
-from blahp_py.errands import Errands
+from blahp_py.concurrency.errands import Errands
+from blahp_py.concurrency.workers import spawn
 from blahp_py.gateway.files import folder
-from blahp_py.gateway.files.folder import Phase
 from blahp_py.gateway.services import Services
 from blahp_py.gateway.watching.poller import QUIET_INTERVAL
-from blahp_py.ledger.records import Attempt, State
-from blahp_py.workers import spawn
+from blahp_py.job.attempt import Attempt, State
+from blahp_py.job.evidence import Phase
 
 SAMPLE = 12
 """So many of each: the oldest jobs that wait, any that wait, and those that have just started."""

@@ -12,14 +12,14 @@ from typing import NamedTuple
 from blahp_py.backfill import hostlist
 from blahp_py.backfill.avoidance import ORIGIN, Layout, Wishes, avoidance, names_in
 from blahp_py.backfill.blocks import is_own, scopes_of
+from blahp_py.concurrency.workers import spawn, wait_for_event
 from blahp_py.gateway.guard.blocklist import Blocklist
 from blahp_py.gateway.guard.surveying import Surveyor
 from blahp_py.gateway.services import Services
+from blahp_py.job.attempt import Attempt, State
 from blahp_py.ledger.ledger import LedgerUnavailable
-from blahp_py.ledger.records import Attempt, State
 from blahp_py.slurm.interface import QueueFull, Refused, SlurmError, WaitingJob
 from blahp_py.translate.directives import PREFIX, effective_options, read_directive
-from blahp_py.workers import spawn, wait_for_event
 
 log = logging.getLogger(__name__)
 

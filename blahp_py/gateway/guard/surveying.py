@@ -7,10 +7,10 @@ from collections.abc import Awaitable, Callable
 from typing import Generic, TypeVar
 
 from blahp_py.backfill.avoidance import Layout, names_in
+from blahp_py.concurrency.workers import spawn, wait_up_to
 from blahp_py.gateway.services import Services
 from blahp_py.slurm.cluster_name import usual_name
 from blahp_py.slurm.interface import SlurmError
-from blahp_py.workers import spawn, wait_up_to
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

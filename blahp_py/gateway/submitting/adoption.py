@@ -2,17 +2,18 @@
 
 import time
 
+from blahp_py.concurrency.workers import spawn
 from blahp_py.gateway.ending.settlement import Settler
 from blahp_py.gateway.files import folder
 from blahp_py.gateway.files.folder import Trace
 from blahp_py.gateway.services import Services
 from blahp_py.gateway.submitting.job import Job
 from blahp_py.gateway.submitting.recovery import Recovery
-from blahp_py.ledger.records import Attempt, End, Submission
-from blahp_py.translate.placement import Tag
-from blahp_py.translate.steering import Steering
+from blahp_py.job.attempt import Attempt, End
+from blahp_py.job.tag import Tag
+from blahp_py.ledger.records import Submission
+from blahp_py.translate.destination import Destination
 from blahp_py.translate.translator import Translation
-from blahp_py.workers import spawn
 
 
 class Adopter:
@@ -54,7 +55,7 @@ class Adopter:
         return self._registry.merge(job.attempt(trace.tag, await self._translate(job, trace.tag, trace.queue)))
 
     async def _translate(self, job: Job, tag: Tag, queue: str) -> Translation:
-        return await self._services.readers.run(job.translate, tag, Steering(queue))
+        return await self._services.readers.run(job.translate, tag, Destination(queue))
 
     async def _is_repeated(self, attempt: Attempt, job: Job) -> bool:
         """Once a request has named an attempt's id, another submission is a release or a rerun."""

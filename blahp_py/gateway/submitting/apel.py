@@ -9,8 +9,9 @@ import time
 from pathlib import Path
 
 from blahp_py.config.settings import Settings
-from blahp_py.gateway.gahp_id import GahpId
-from blahp_py.ledger.records import Attempt, Submission
+from blahp_py.job.attempt import Attempt
+from blahp_py.job.ids import GahpId
+from blahp_py.ledger.records import Submission
 from blahp_py.text import printable
 
 log = logging.getLogger(__name__)

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-from blahp_py.account import private_folder
+from blahp_py.concurrency.workers import spawn
 from blahp_py.errors import GatewayError, SiteError
 from blahp_py.gateway.ending.settlement import Settler
 from blahp_py.gateway.files import folder, sandbox
@@ -13,12 +13,13 @@ from blahp_py.gateway.services import Services
 from blahp_py.gateway.submitting import journal
 from blahp_py.gateway.submitting.job import Job
 from blahp_py.gateway.submitting.recovery import Recovery
-from blahp_py.ledger.records import Attempt, Submission
+from blahp_py.host.account import private_folder
+from blahp_py.job.attempt import Attempt
+from blahp_py.job.tag import Tag
+from blahp_py.ledger.records import Submission
 from blahp_py.slurm.interface import AnswerLost, BatchJob, Busy, Refused
-from blahp_py.translate.placement import Tag
-from blahp_py.translate.steering import Steering
+from blahp_py.translate.destination import Destination
 from blahp_py.translate.translator import Translation
-from blahp_py.workers import spawn
 
 Sbatch = Callable[[BatchJob], Awaitable[tuple[str, str]]]
 
@@ -38,17 +39,17 @@ class Attempter:
         met: set[Obstacle] = set()
         while True:
             tag = Tag.new(job.request.identity.condor_id, job.key)
-            translation = await self._services.readers.run(job.translate, tag, Steering(queue))
-            steering = await self._guard.steer(job.request.identity.vo, translation.options, queue, met)
-            if steering.excluded_nodes:
-                translation = await self._services.readers.run(job.translate, tag, steering)
+            translation = await self._services.readers.run(job.translate, tag, Destination(queue))
+            destination = await self._guard.destination_for(job.request.identity.vo, translation.options, queue, met)
+            if destination.excluded_nodes:
+                translation = await self._services.readers.run(job.translate, tag, destination)
             try:
                 return await self._attempt(job, tag, translation, sbatch, queue)
             except Refused as error:
-                if not steering.excluded_nodes or (obstacle := Obstacle.named_in(error)) is None:
+                if not destination.excluded_nodes or (obstacle := Obstacle.named_in(error)) is None:
                     raise
                 if obstacle in met:
-                    raise Refused(f"{error} [{steering.exclusion_reason}]") from None
+                    raise Refused(f"{error} [{destination.exclusion_reason}]") from None
                 met.add(obstacle)
 
     async def _attempt(

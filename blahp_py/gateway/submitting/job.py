@@ -5,15 +5,17 @@ from dataclasses import dataclass
 
 from blahp_py.config.pools import Pool
 from blahp_py.config.settings import Settings
-from blahp_py.ledger.records import Attempt, State, Submission
+from blahp_py.job.attempt import Attempt, State
+from blahp_py.job.tag import Tag
+from blahp_py.ledger.records import Submission
 from blahp_py.slurm.cluster_name import local_cluster_name
 from blahp_py.text import excerpt
 from blahp_py.translate.ad import SubmitAd
-from blahp_py.translate.placement import Placement, Tag, job_key
+from blahp_py.translate.destination import Destination, pool_of
+from blahp_py.translate.placement import Placement, job_key
 from blahp_py.translate.request import JobRequest, read_request
 from blahp_py.translate.site_script import SiteLines, run_site_script
 from blahp_py.translate.staging import workdir_for
-from blahp_py.translate.steering import Steering, pool_of
 from blahp_py.translate.translator import Translation, Translator
 
 POOL_SEARCH_SECONDS = 15
@@ -52,8 +54,8 @@ class Job:
         """Until when to look for a job whose answer was lost. A pool has other clusters to turn to."""
         return min(self.deadline, time.monotonic() + POOL_SEARCH_SECONDS) if self.pool else self.deadline
 
-    def translate(self, tag: Tag, steering: Steering) -> Translation:
-        return self.translator.translate(self.request, self.site_lines, Placement(tag, self.workdir), steering)
+    def translate(self, tag: Tag, destination: Destination) -> Translation:
+        return self.translator.translate(self.request, self.site_lines, Placement(tag, self.workdir), destination)
 
     def attempt(self, tag: Tag, translation: Translation) -> Attempt:
         cluster = translation.options.get("clusters", "").lower()

@@ -7,11 +7,12 @@ import re
 import syslog
 from pathlib import Path
 
-from blahp_py.account import user_name
 from blahp_py.config.settings import Settings
 from blahp_py.gateway.submitting.apel import write_apel_record
 from blahp_py.gateway.submitting.job import Job
-from blahp_py.ledger.records import Attempt, Submission
+from blahp_py.host.account import user_name
+from blahp_py.job.attempt import Attempt
+from blahp_py.ledger.records import Submission
 
 log = logging.getLogger(__name__)
 

@@ -6,10 +6,10 @@ import time
 from datetime import date, timedelta
 
 from blahp_py.gateway.files import folder
-from blahp_py.gateway.gahp_id import GahpId
 from blahp_py.gateway.services import Services
 from blahp_py.gateway.watching.poller import MIN_GAP
-from blahp_py.ledger.records import Attempt, End, Outcome, State
+from blahp_py.job.attempt import Attempt, End, Outcome, State
+from blahp_py.job.ids import GahpId
 from blahp_py.slurm.interface import Refused, SlurmError
 
 EMPTY_LISTINGS = 2

@@ -4,9 +4,10 @@ import asyncio
 import time
 from functools import partial
 
-from blahp_py.batching import Batcher
+from blahp_py.concurrency.batching import Batcher
+from blahp_py.concurrency.errands import Errands
+from blahp_py.concurrency.workers import wait_up_to
 from blahp_py.config.pools import Pool, Target
-from blahp_py.errands import Errands
 from blahp_py.errors import GatewayError
 from blahp_py.gateway.ending.settlement import Settler
 from blahp_py.gateway.guard.guarding import NodeGuard
@@ -17,11 +18,11 @@ from blahp_py.gateway.submitting.attempting import Attempter, hold_reason
 from blahp_py.gateway.submitting.job import Job
 from blahp_py.gateway.submitting.recovery import Recovery
 from blahp_py.gateway.submitting.spreading import Spreader
-from blahp_py.ledger.records import Attempt, Submission
+from blahp_py.job.attempt import Attempt
+from blahp_py.ledger.records import Submission
 from blahp_py.slurm.interface import AnswerLost, BatchJob, Busy, Refused, SlurmError
 from blahp_py.text import excerpt
 from blahp_py.translate.translator import Translator
-from blahp_py.workers import wait_up_to
 
 TRY_SECONDS = 170
 """For so long a passing fault is sat out."""

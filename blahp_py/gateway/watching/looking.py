@@ -2,10 +2,10 @@
 
 import asyncio
 
-from blahp_py.errands import Errands
+from blahp_py.concurrency.errands import Errands
 from blahp_py.gateway.files import folder
-from blahp_py.gateway.files.folder import Phase
-from blahp_py.ledger.records import Attempt
+from blahp_py.job.attempt import Attempt
+from blahp_py.job.evidence import Phase
 
 PATIENCE = 1
 MAX_UNDER_WAY = 200

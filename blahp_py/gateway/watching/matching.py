@@ -2,11 +2,11 @@
 
 from datetime import date, timedelta
 
-from blahp_py.gateway.gahp_id import day_in
 from blahp_py.gateway.watching.poller import Listing
-from blahp_py.ledger.records import Attempt
-from blahp_py.slurm.interface import SlurmJob
-from blahp_py.translate.placement import Tag
+from blahp_py.job.attempt import Attempt
+from blahp_py.job.ids import day_in
+from blahp_py.job.slurm_job import SlurmJob
+from blahp_py.job.tag import Tag
 
 _SLACK = timedelta(days=1)
 

@@ -6,8 +6,9 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from blahp_py.slurm.interface import Slurm, SlurmError, SlurmJob
-from blahp_py.workers import spawn, wait_for_event, wait_up_to
+from blahp_py.concurrency.workers import spawn, wait_for_event, wait_up_to
+from blahp_py.job.slurm_job import SlurmJob
+from blahp_py.slurm.interface import Slurm, SlurmError
 
 log = logging.getLogger(__name__)
 

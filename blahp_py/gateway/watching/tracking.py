@@ -3,13 +3,13 @@
 import re
 import time
 
-from blahp_py.gateway.files.folder import Phase
 from blahp_py.gateway.services import Services
 from blahp_py.gateway.watching.looking import Looker
 from blahp_py.gateway.watching.matching import is_over, listed_job
 from blahp_py.gateway.watching.poller import QUIET_INTERVAL, Listing, backed_off
-from blahp_py.ledger.records import Attempt, State
-from blahp_py.slurm.interface import SlurmJob
+from blahp_py.job.attempt import Attempt, State
+from blahp_py.job.evidence import Phase
+from blahp_py.job.slurm_job import SlurmJob
 from blahp_py.text import excerpt
 
 LISTING_PATIENCE = 15

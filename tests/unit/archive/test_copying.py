@@ -21,7 +21,7 @@ from blahp_py.archive.jobs import JobFilter, list_attempts, list_condor_jobs
 from blahp_py.archive.location import ArchiveError
 from blahp_py.archive.revision import REVISION
 from blahp_py.archive.trace import find_jobs, script_of
-from blahp_py.ledger.records import Attempt, State
+from blahp_py.job.attempt import Attempt, State
 from tests.support.archive import DAY, T0, Gateway, Ledger, history_record, routed_records
 
 

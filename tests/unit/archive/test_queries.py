@@ -18,7 +18,7 @@ from blahp_py.archive import reports
 from blahp_py.archive.database import Archive
 from blahp_py.archive.time_series import time_series
 from blahp_py.archive.trace import find_jobs
-from blahp_py.ledger.records import Attempt, End
+from blahp_py.job.attempt import Attempt, End
 from tests.support.archive import BLAHP_PY, DAY, T0, Gateway, history_record, routed_records
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from blahp_py.errors import BadRequest
 from blahp_py.gateway.ending.schedd import Knows, parse_queue
-from blahp_py.gateway.gahp_id import GahpId
+from blahp_py.job.ids import GahpId
 
 
 def test_blahpds_ids_are_read_and_written():

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from blahp_py.job.attempt import Attempt, End, Outcome, State
 from blahp_py.ledger.ledger import Ledger, LedgerUnavailable
-from blahp_py.ledger.records import Attempt, End, Outcome, State
 
 FORMAT_1 = Path(__file__).with_name("ledger-format-1.sql")
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from blahp_py.errors import GatewayError
-from blahp_py.gateway.ending.status import JobStatus
+from blahp_py.job.status import JobStatus
 from tests.support import ads
 from tests.support.gridmanager import ad_text
 from tests.support.simulation import Simulation

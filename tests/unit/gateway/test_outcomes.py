@@ -8,12 +8,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from blahp_py.gateway.ending import status
-from blahp_py.gateway.ending.outcomes import decide
-from blahp_py.gateway.files.exit_record import parse_exit_record, state_in_log
-from blahp_py.gateway.files.folder import Evidence
-from blahp_py.ledger.records import Attempt, End, Outcome
-from blahp_py.slurm.interface import ENDED_STATES, SlurmJob
+from blahp_py.job import status
+from blahp_py.job.attempt import Attempt, End, Outcome
+from blahp_py.job.evidence import Evidence
+from blahp_py.job.exit_record import parse_exit_record, state_in_log
+from blahp_py.job.outcomes import decide
+from blahp_py.job.slurm_job import ENDED_STATES, SlurmJob
 
 STARTED = "version=1\nstarted=1000\nnode=n1\ncores=2\ndeadline=2000\n"
 FORGOTTEN, NO_FOLDER, UNCLAIMED = None, Evidence(), Evidence(exists=True)

@@ -3,10 +3,10 @@
 import signal
 from typing import NamedTuple
 
-from blahp_py.gateway.files.exit_record import EXIT_FAILED, EXIT_NO_CLAIM, EXIT_NO_RECORD, ExitRecord
-from blahp_py.gateway.files.folder import Evidence
-from blahp_py.ledger.records import Attempt, End, Outcome
-from blahp_py.slurm.interface import SlurmJob
+from blahp_py.job.attempt import Attempt, End, Outcome
+from blahp_py.job.evidence import Evidence
+from blahp_py.job.exit_record import EXIT_FAILED, EXIT_NO_CLAIM, EXIT_NO_RECORD, ExitRecord
+from blahp_py.job.slurm_job import SlurmJob
 
 RELEASE = "Release the job to run it again."
 SLURM_LAUNCH_FAILURE_SIGNAL = 53

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Awaitable, Callable
 from typing import Generic, TypeVar
 
-from blahp_py.workers import spawn
+from blahp_py.concurrency.workers import spawn
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -4,8 +4,8 @@ from enum import IntEnum
 
 import classad2
 
-from blahp_py.gateway.ending.outcomes import RELEASE, whereabouts
-from blahp_py.ledger.records import Attempt, End, Outcome, State
+from blahp_py.job.attempt import Attempt, End, Outcome, State
+from blahp_py.job.outcomes import RELEASE, whereabouts
 from blahp_py.text import excerpt
 
 StatusAd = dict[str, object]

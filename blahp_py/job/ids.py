@@ -5,11 +5,10 @@ import re
 from datetime import date
 from typing import NamedTuple
 
-from blahp_py.config.pools import CLUSTER_NAME
 from blahp_py.errors import BadRequest
 from blahp_py.text import excerpt
-from blahp_py.translate.request import require_slurm
 
+CLUSTER_NAME = r"(?!all$)\w[\w.-]{0,63}"
 _BATCH_SYSTEM = re.compile(r"/?([a-z]+)/[0-9]{8}")
 _FORM = re.compile(rf"/?([a-z]+)/(2[0-9]{{7}})/([1-9][0-9]{{0,9}})(?:@({CLUSTER_NAME}))?", re.ASCII | re.IGNORECASE)
 
@@ -31,6 +30,14 @@ class GahpId(NamedTuple):
     def __str__(self) -> str:
         day = self.day.isoformat().replace("-", "")  # strftime would cost a twentieth of a whole status
         return f"slurm/{day}/{self.slurm_id}" + (f"@{self.cluster}" if self.cluster else "")
+
+
+def require_slurm(batch_system: str) -> None:
+    if batch_system.lower() != "slurm":
+        raise BadRequest(
+            f"This gateway drives only Slurm, not {excerpt(batch_system)}. To keep blahpd for other batch systems, "
+            "leave BATCH_GAHP at blahpd and set SLURM_GAHP to blahp-py-gahp in HTCondor's configuration."
+        )
 
 
 def day_in(gahp_id: str) -> date:

@@ -8,14 +8,14 @@ from blahp_py.translate.request import JobRequest
 
 
 @dataclass(frozen=True, slots=True)
-class Steering:
+class Destination:
     queue: str = ""
     """`partition` or `partition@cluster`, in place of the pool that the job named. Empty for its first."""
     excluded_nodes: tuple[str, ...] = ()
     exclusion_reason: str = ""
 
 
-UNSTEERED = Steering()
+AS_REQUESTED = Destination()
 
 
 def pool_of(request: JobRequest, settings: Settings) -> Pool | None:

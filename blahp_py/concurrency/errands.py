@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar, TypeVarTuple
 
-from blahp_py.workers import Workers, spawn, wait_up_to
+from blahp_py.concurrency.workers import Workers, spawn, wait_up_to
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")

@@ -1,0 +1,1 @@
+"""Threads, background tasks and batches, for one asyncio loop that must never block."""

@@ -1,0 +1,1 @@
+"""What this process needs of its host: its account, its installed files, and its libraries' quirks."""

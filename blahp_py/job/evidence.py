@@ -1,0 +1,24 @@
+"""What an attempt's folder shows."""
+
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+from blahp_py.job.exit_record import ExitRecord
+
+
+class Phase(IntEnum):
+    WAITING = 0
+    STARTED = 1
+    ENDED = 2
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    exists: bool = False
+    claimed_by: str = ""
+    """The id of the Slurm job that ran the payload."""
+    record: ExitRecord = field(default_factory=ExitRecord)
+    is_complete: bool = False
+    """The script got to its last line, with room on the disk."""
+    state_in_log: str = ""
+    """The state that slurmstepd's parting message stands for, if it left one."""
