@@ -20,7 +20,7 @@ EXTENDS = '{% extends "default/directives.j2" %}\n'
 IMPATIENT = (
     sys.executable,
     "-c",
-    "from blahp_py.admin import main; from blahp_py.admin.checks import probe; probe.WAIT_SECONDS = 1; main.main()",
+    "from blahp_py.admin import main; from blahp_py.admin.doctor import probe; probe.WAIT_SECONDS = 1; main.main()",
 )
 
 

@@ -5,10 +5,10 @@ import pwd
 import shutil
 from pathlib import Path
 
-from blahp_py.admin.checks.finding import Findings, fault, warning
-from blahp_py.admin.checks.gateway import is_shared_folder
-from blahp_py.admin.checks.survey import Survey
 from blahp_py.admin.common.tools import run_tool
+from blahp_py.admin.doctor.checks.gateway import is_shared_folder
+from blahp_py.admin.doctor.finding import Findings, fault, warning
+from blahp_py.admin.doctor.survey import Survey
 from blahp_py.ledger.location import FALLBACK_FOLDER, FALLBACK_PREFIX, FILE_NAME, SITE_FOLDER
 from blahp_py.ledger.schema import VERSION
 

@@ -1,8 +1,8 @@
 """Slurm's accounting: the fence around the grid users, and the accounts that jobs will charge."""
 
-from blahp_py.admin.checks.finding import Findings, fault, warning
-from blahp_py.admin.checks.ledger import ledger_folders
-from blahp_py.admin.checks.survey import FENCE_ACCOUNT, Survey
+from blahp_py.admin.doctor.checks.ledger import ledger_folders
+from blahp_py.admin.doctor.finding import Findings, fault, warning
+from blahp_py.admin.doctor.survey import FENCE_ACCOUNT, Survey
 
 _RUN_FENCE = "Run fence.sh LIMIT USER..."
 _DATABASE = "Slurm's accounting database"

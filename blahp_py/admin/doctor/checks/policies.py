@@ -5,8 +5,8 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from blahp_py.admin.checks.finding import Findings, fault, warning
-from blahp_py.admin.checks.survey import Survey, sample_job
+from blahp_py.admin.doctor.finding import Findings, fault, warning
+from blahp_py.admin.doctor.survey import Survey, sample_job
 from blahp_py.admin.offline.ads import Ad
 from blahp_py.admin.offline.routing import evaluate, queued
 from blahp_py.errors import SiteError

@@ -4,9 +4,9 @@ import dataclasses
 import stat
 from pathlib import Path
 
-from blahp_py.admin.checks.finding import Findings, fault, warning
-from blahp_py.admin.checks.survey import Survey, sample_job
 from blahp_py.admin.common.lines import place_named_in
+from blahp_py.admin.doctor.finding import Findings, fault, warning
+from blahp_py.admin.doctor.survey import Survey, sample_job
 from blahp_py.admin.offline.chain import Chain
 from blahp_py.admin.offline.origins import origins
 from blahp_py.config.loading import Config

@@ -2,8 +2,8 @@
 
 import stat
 
-from blahp_py.admin.checks.finding import Findings, fault, warning
-from blahp_py.admin.checks.survey import Survey
+from blahp_py.admin.doctor.finding import Findings, fault, warning
+from blahp_py.admin.doctor.survey import Survey
 from blahp_py.backfill import orders
 from blahp_py.backfill.standby import gateway_standby, targets_on_standby
 

@@ -7,14 +7,14 @@ from typing import Annotated
 
 import typer
 
-from blahp_py.admin.checks import accounts, gahp, gateway, ledger, orders, partition, policies, routes
-from blahp_py.admin.checks.finding import Finding, Findings, fault
-from blahp_py.admin.checks.probe import probe
-from blahp_py.admin.checks.survey import Survey
 from blahp_py.admin.common.htcondor import ConfigOption, HTCondor
 from blahp_py.admin.common.lines import place_named_in
 from blahp_py.admin.common.output import JsonOption, plain, print_json, print_line
 from blahp_py.admin.common.tools import as_user
+from blahp_py.admin.doctor import probe
+from blahp_py.admin.doctor.checks import accounts, gahp, gateway, ledger, orders, partition, policies, routes
+from blahp_py.admin.doctor.finding import Finding, Findings, fault
+from blahp_py.admin.doctor.survey import Survey
 from blahp_py.errors import BadRequest, GatewayError, SiteError
 
 JSON_VERSION = 1
@@ -63,7 +63,7 @@ def command(
         _check_probe_user(users or [])
     survey = Survey(HTCondor(condor_config), users or [])
     results = []
-    for result in _results(survey, CHECKS | ({"probe": probe} if with_probe else {})):
+    for result in _results(survey, CHECKS | ({"probe": probe.probe} if with_probe else {})):
         results.append(result)
         if not as_json:
             _print(result)

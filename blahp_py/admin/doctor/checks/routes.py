@@ -1,9 +1,9 @@
 """The backfill kit in HTCondor's configuration, and what it makes of a job."""
 
-from blahp_py.admin.checks.finding import Findings, fault, warning
-from blahp_py.admin.checks.route_settings import route_settings
-from blahp_py.admin.checks.survey import Survey, sample_job
 from blahp_py.admin.common.tools import run_tool
+from blahp_py.admin.doctor.checks.route_settings import route_settings
+from blahp_py.admin.doctor.finding import Findings, fault, warning
+from blahp_py.admin.doctor.survey import Survey, sample_job
 from blahp_py.config.loading import Config
 from blahp_py.errors import GatewayError, SiteError
 

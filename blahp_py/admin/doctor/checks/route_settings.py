@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import classad2
 
-from blahp_py.admin.checks.finding import Findings, fault
-from blahp_py.admin.checks.survey import Survey
+from blahp_py.admin.doctor.finding import Findings, fault
+from blahp_py.admin.doctor.survey import Survey
 from blahp_py.admin.offline.ads import value
 from blahp_py.text import excerpt
 

@@ -2,9 +2,9 @@
 
 import os
 
-from blahp_py.admin.checks.finding import Findings, fault, warning
-from blahp_py.admin.checks.survey import Survey
 from blahp_py.admin.common.tools import as_user, run_tool
+from blahp_py.admin.doctor.finding import Findings, fault, warning
+from blahp_py.admin.doctor.survey import Survey
 from blahp_py.errors import GatewayError
 from blahp_py.text import one_line
 

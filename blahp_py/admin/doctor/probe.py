@@ -10,11 +10,11 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from blahp_py.admin.checks.finding import Findings, fault, warning
-from blahp_py.admin.checks.gahp import gahp_knob, gahp_path
-from blahp_py.admin.checks.gahp_client import GahpClient, Refusal, Silence
-from blahp_py.admin.checks.survey import Survey, sample_job
 from blahp_py.admin.common.tools import as_user
+from blahp_py.admin.doctor.checks.gahp import gahp_knob, gahp_path
+from blahp_py.admin.doctor.finding import Findings, fault, warning
+from blahp_py.admin.doctor.gahp_client import GahpClient, Refusal, Silence
+from blahp_py.admin.doctor.survey import Survey, sample_job
 from blahp_py.admin.offline.ads import Ad, text, value
 from blahp_py.admin.offline.gridmanager import build_submit_ad
 from blahp_py.admin.offline.reading import read_ads

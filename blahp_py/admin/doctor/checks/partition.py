@@ -1,8 +1,8 @@
 """The pilots' partition: that it takes their jobs, and gives way to the owners'."""
 
-from blahp_py.admin.checks.finding import Findings, fault, warning
-from blahp_py.admin.checks.survey import Survey
 from blahp_py.admin.common.cluster import max_minutes, route_limits
+from blahp_py.admin.doctor.finding import Findings, fault, warning
+from blahp_py.admin.doctor.survey import Survey
 
 SHORT_GRACE_SECONDS = 60
 _OTHER_WEIGHTS = ("Age", "Assoc", "FairShare", "JobSize", "QOS")
