@@ -20,3 +20,9 @@ def excerpt(text: str, limit: int = 80) -> str:
 def one_line(output: str, limit: int = 600) -> str:
     """A program's output, fit to be quoted in a message."""
     return excerpt(" ".join(output[: 4 * limit].split()), limit)
+
+
+def last_words(output: str, limit: int = 600) -> str:
+    """Like `one_line`, for a program that failed. The cause comes last, after any banner, so the start is cut."""
+    line = " ".join(output[-4 * limit :].split())
+    return printable(line if len(line) <= limit else "..." + line[-limit:])

@@ -14,7 +14,7 @@ from typing import IO
 
 from blahp_py.errors import SiteError
 from blahp_py.host.memory_file import memory_file, text_of
-from blahp_py.text import one_line
+from blahp_py.text import last_words
 
 TIME_LIMIT = 20
 OUTPUT_LIMIT = 1 << 20
@@ -47,7 +47,7 @@ def run_bash(program: str, name: str, environment: Mapping[str, str] | None = No
         )
         _supervise(process, name, output, errors)
         if process.returncode:
-            said = one_line(text_of(errors)) or "no message"
+            said = last_words(text_of(errors)) or "no message"
             raise SiteError(f"{name} failed with status {process.returncode}: {said}")
         return text_of(output, OUTPUT_LIMIT)
 

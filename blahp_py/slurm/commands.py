@@ -19,7 +19,7 @@ from blahp_py.slurm import output
 from blahp_py.slurm.environment import slurm_environment
 from blahp_py.slurm.interface import AnswerLost, BatchJob, Busy, Refused, SlurmError, WaitingJob
 from blahp_py.slurm.pacing import slot
-from blahp_py.text import one_line
+from blahp_py.text import last_words
 
 T = TypeVar("T")
 
@@ -138,7 +138,7 @@ def execute(config: Config, command: list[str], stdin: str, seconds: float, pars
                 stdin=given, stdout=printed, stderr=subprocess.PIPE, env=environment, cwd="/", timeout=seconds,
             )  # fmt: skip
         except subprocess.TimeoutExpired as error:
-            said = one_line(os.fsdecode(error.stderr or b""))
+            said = last_words(os.fsdecode(error.stderr or b""))
             raise AnswerLost(f"{name} gave no answer in {seconds:.0f} s. {said}".strip()) from None
         except (FileNotFoundError, PermissionError, NotADirectoryError) as error:
             raise Refused(_cannot_run(program, error)) from None
@@ -147,7 +147,11 @@ def execute(config: Config, command: list[str], stdin: str, seconds: float, pars
         if done.returncode < 0:
             raise AnswerLost(f"{name} was killed by signal {-done.returncode}")
         if done.returncode:
-            raise output.failure(os.fsdecode(done.stderr) or text_of(printed) or f"{name} exited {done.returncode}")
+            said = os.fsdecode(done.stderr).strip()
+            if said and name == "sbatch":
+                # A site's filter can give the cause on standard output, and leave sbatch an "Unspecified error".
+                raise output.failure(said, printed_before=text_of(printed))
+            raise output.failure(said or text_of(printed) or f"{name} exited {done.returncode}")
         printed.seek(0)
         with open(printed.fileno(), encoding="utf-8", errors="surrogateescape", newline="\n", closefd=False) as lines:
             return parse(lines)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from blahp_py.job.slurm_job import SlurmJob
 from blahp_py.slurm.interface import AnswerLost, Busy, NoAccounting, QueueFull, Refused, SlurmError, WaitingJob
-from blahp_py.text import excerpt, one_line
+from blahp_py.text import excerpt, last_words
 
 SQUEUE_FIELDS = (
     "JobID", "Name", "State", "Reason", "exit_code", "PreemptTime", "RestartCnt", "SubmitTime", "StartTime", "EndTime",
@@ -44,17 +44,17 @@ _FAILURES: list[tuple[type[SlurmError], str]] = [
 ]
 
 
-def failure(said: str) -> SlurmError:
-    """The kind of failure that one of Slurm's messages stands for."""
+def failure(said: str, printed_before: str = "") -> SlurmError:
+    """The kind of failure that one of Slurm's messages stands for. What a site's filter printed is only quoted."""
     kind = next((kind for kind, pattern in _FAILURES if re.search(pattern, said, re.IGNORECASE)), Refused)
-    return kind(one_line(said))
+    return kind(f"{last_words(printed_before)} {last_words(said)}".strip())
 
 
 def submitted_job(output: str) -> tuple[str, str]:
     """The id and cluster among the lines of site plugins and wrappers."""
     found = {(first or second, at or on) for first, at, second, on in _SUBMITTED.findall(output)}
     if len(found) != 1:
-        raise AnswerLost(f"sbatch printed no clear job id: {one_line(output)}")
+        raise AnswerLost(f"sbatch printed no clear job id: {last_words(output)}")
     return found.pop()
 
 

@@ -4,10 +4,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from blahp_py.config.loading import Config
+from blahp_py.config.settings import Settings
 from blahp_py.job.slurm_job import SlurmJob
 from blahp_py.slurm import output
+from blahp_py.slurm.commands import execute
 from blahp_py.slurm.interface import AnswerLost, Busy, NoAccounting, QueueFull, Refused
-from blahp_py.text import excerpt, one_line, printable
+from blahp_py.text import excerpt, last_words, one_line, printable
+from tests.support.translation import write
 
 SEPARATOR = "|c0ffee|"
 SQUEUE = "7;name;PREEMPTED;None;0:15;130;1;100;110;140;1-02:03:04;n[1-2];cpu=4,mem=1.50G,node=2;/work;hpc;"
@@ -96,12 +100,29 @@ def test_a_failure_is_sorted_by_what_slurm_said(said, kind):
     assert (type(error), str(error)) == (kind, "sbatch: error: " + said.replace("\n", " "))
 
 
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        "banner; echo allocation expired",
+        "{ banner; echo allocation expired; } >&2",
+        "banner; echo allocation expired; echo 'Batch job submission failed: Unspecified error' >&2",
+        "banner; echo 'Idle logins are timed out.'; echo allocation expired >&2",
+    ],
+)
+def test_the_cause_of_a_refusal_survives_a_sites_banner(tmp_path, refusal):
+    banner = "banner() { yes 'Checking the job... OK' | head -500; }"
+    write(tmp_path / "sbatch", f"#!/bin/bash\n{banner}\n{refusal}\nexit 1", 0o755)
+    with pytest.raises(Refused, match="allocation expired") as refused:
+        execute(Config(Settings(slurm_binpath=str(tmp_path))), ["sbatch"], "", 60, list)
+    assert len(str(refused.value)) < 700
+
+
 def test_control_characters_and_raw_bytes_are_spelled_out():
     assert printable("é\n\x1b\udcff\u2028") == r"é\n\x1b\xff\u2028"
 
 
 @given(st.text(st.characters()))
 def test_any_text_becomes_one_short_line(text):
-    for made in excerpt(text, 5), one_line(text, 5):
+    for made in excerpt(text, 5), one_line(text, 5), last_words(text, 5):
         assert made.isprintable()
         assert len(made) <= 5 * len(r"\U0010ffff") + 3
