@@ -20,8 +20,8 @@ from blahp_py.archive import ads
 from blahp_py.archive.database import Archive
 from blahp_py.archive.jobs import OUTCOMES, JobFilter, list_attempts, list_attempts_with_ads, list_condor_jobs
 from blahp_py.archive.records import Attempt, CondorJob
-from blahp_py.backfill import hostlist
 from blahp_py.errors import BadRequest
+from blahp_py.guard import hostlist
 from blahp_py.host.classad_log import discard_classad_log
 from blahp_py.job.attempt import State
 

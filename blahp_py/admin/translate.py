@@ -21,9 +21,9 @@ from blahp_py.admin.offline.reading import read_ads, read_text
 from blahp_py.admin.offline.routing import GRID
 from blahp_py.admin.offline.submitting import custom_attributes, submitted_jobs
 from blahp_py.backfill import orders
-from blahp_py.backfill.blocks import Blocks
 from blahp_py.config.loading import checked_config
 from blahp_py.errors import BadRequest
+from blahp_py.guard.blocks import Blocks
 from blahp_py.host.account import user_name
 from blahp_py.host.shipped import shipped_folder
 from blahp_py.text import excerpt, printable

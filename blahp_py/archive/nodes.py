@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from blahp_py.archive.database import Archive
 from blahp_py.archive.decisions import ArchivedDecision, decisions
-from blahp_py.backfill.blocks import POLICY, Blocks
+from blahp_py.guard.blocks import POLICY, Blocks
 from blahp_py.ledger.records import Decision
 
 MAX_DECISIONS = 50_000

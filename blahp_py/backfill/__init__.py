@@ -1,1 +1,1 @@
-"""The policies that let a gateway run unattended. Their cores are pure, and `gateway` carries out what they decide."""
+"""What admins steer a gateway with: the file of orders, pools and standby. `gateway` carries out what they decide."""

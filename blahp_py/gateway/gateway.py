@@ -10,7 +10,7 @@ from blahp_py.errors import GatewayError
 from blahp_py.gateway.ending.cancellation import Canceller
 from blahp_py.gateway.ending.settlement import Settler
 from blahp_py.gateway.files import folder, sandbox
-from blahp_py.gateway.guard.guarding import NodeGuard
+from blahp_py.gateway.guard_host import GatewayAsGuardHost
 from blahp_py.gateway.janitor import Janitor
 from blahp_py.gateway.metering import MeteredSlurm
 from blahp_py.gateway.registry import Registry
@@ -21,6 +21,7 @@ from blahp_py.gateway.submitting.submission import Submitter
 from blahp_py.gateway.watching.matching import listed_job
 from blahp_py.gateway.watching.poller import MIN_GAP, Poller, Pollers
 from blahp_py.gateway.watching.tracking import Tracker, live_state
+from blahp_py.guard.node_guard import NodeGuard
 from blahp_py.job import status
 from blahp_py.job.attempt import Attempt, End, Outcome, State
 from blahp_py.job.slurm_job import SlurmJob
@@ -48,7 +49,7 @@ class Gateway:
         self._services = services = Services(site, self._slurm, self._pollers, self._registry, Locks(ledger_folder))
         self._tracker, self._settler, self._canceller = Tracker(services), Settler(services), Canceller(services)
         recovery = Recovery(services)
-        self._guard = NodeGuard(services)
+        self._guard = NodeGuard(GatewayAsGuardHost(services))
         self._submitter = Submitter(services, recovery, self._settler, self._guard)
         self._janitor: Janitor = Janitor(services, self._tracker, self._settler, self._canceller, recovery)
         self._started = spawn(self._start())
@@ -143,7 +144,7 @@ class Gateway:
 
     def _on_listing(self, poller: Poller) -> None:
         self._janitor.on_listing(poller)
-        self._guard.on_listing(poller)
+        self._guard.on_listing(poller.cluster, poller.listing.jobs)
 
     async def _reach_a_cluster(self) -> None:
         """A failed ping stops all submissions, so it passes while a pool still has somewhere to send them."""

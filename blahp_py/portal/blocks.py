@@ -4,7 +4,7 @@ import time
 
 from blahp_py.archive.database import Archive
 from blahp_py.archive.nodes import blocks_by_gateway, node_history
-from blahp_py.backfill.blocks import Standing
+from blahp_py.guard.blocks import Standing
 from blahp_py.portal.keeper import Keeper
 
 

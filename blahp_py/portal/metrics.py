@@ -15,11 +15,11 @@ from blahp_py.archive.database import Archive
 from blahp_py.archive.decisions import decision_counts
 from blahp_py.archive.location import ArchiveError
 from blahp_py.archive.standby import retirement
-from blahp_py.backfill.blocks import BLOCK, BLOCKED, TRIAL, UNBLOCK, source_of
 from blahp_py.backfill.pools import Standing
 from blahp_py.backfill.standby import IN_SERVICE, STANDBY
 from blahp_py.config.loading import load_config
 from blahp_py.config.places import Places
+from blahp_py.guard.blocks import BLOCK, BLOCKED, TRIAL, UNBLOCK, source_of
 from blahp_py.job.attempt import End
 from blahp_py.portal.blocks import current_blocks
 from blahp_py.portal.keeper import Keeper

@@ -20,8 +20,8 @@ from blahp_py.archive.jobs import JobFilter, list_attempts
 from blahp_py.archive.nodes import node_history
 from blahp_py.archive.records import Attempt
 from blahp_py.archive.time_series import time_series
-from blahp_py.backfill.blocks import nodes_in, touches
 from blahp_py.errors import BadRequest
+from blahp_py.guard.blocks import nodes_in, touches
 from blahp_py.portal import wording
 from blahp_py.portal.blocks import current_blocks
 from blahp_py.portal.keeper import STALE_SECONDS, Keeper

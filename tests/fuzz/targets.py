@@ -11,13 +11,14 @@ from blahp_py.admin.offline.chain import Chain
 from blahp_py.admin.offline.reading import read_ads
 from blahp_py.admin.querying.formats import for_programs
 from blahp_py.admin.querying.times import local_time
-from blahp_py.backfill import checks, hostlist, orders
-from blahp_py.backfill.blocks import Blocks
+from blahp_py.backfill import orders
 from blahp_py.config.checking import with_setting
 from blahp_py.config.loading import Config
 from blahp_py.config.pools import as_table, read_pools
 from blahp_py.config.settings import Settings
 from blahp_py.errors import BadRequest
+from blahp_py.guard import checks, hostlist
+from blahp_py.guard.blocks import Blocks
 from blahp_py.host.memory_file import memory_file
 from blahp_py.job.exit_record import parse_exit_record
 from blahp_py.protocol.session import Session

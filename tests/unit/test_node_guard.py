@@ -4,12 +4,12 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from blahp_py.backfill import checks, hostlist
-from blahp_py.backfill.avoidance import Layout, Wishes, avoidance
-from blahp_py.backfill.black_holes import LONGEST_BLOCK, Detector, Rules, Run
-from blahp_py.backfill.blocks import TRIAL_SECONDS, Blocks, is_own, scopes_of
 from blahp_py.errors import BadRequest
-from blahp_py.gateway.guard.guarding import run_of
+from blahp_py.guard import checks, hostlist
+from blahp_py.guard.avoidance import Layout, Wishes, avoidance
+from blahp_py.guard.black_holes import LONGEST_BLOCK, Detector, Rules, Run
+from blahp_py.guard.blocks import TRIAL_SECONDS, Blocks, is_own, scopes_of
+from blahp_py.guard.node_guard import run_of
 from blahp_py.job.slurm_job import SlurmJob
 from blahp_py.ledger.records import Decision
 

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from blahp_py.backfill import orders
-from blahp_py.backfill.blocks import EVERYONE
+from blahp_py.guard.blocks import EVERYONE
 from blahp_py.host.account import user_name
 from blahp_py.ledger.records import Decision
 from blahp_py.text import excerpt, one_line

@@ -11,11 +11,11 @@ from blahp_py.admin.common.output import print_line, warn
 from blahp_py.admin.nodes.naming import named_nodes
 from blahp_py.admin.querying.words import words_in
 from blahp_py.backfill import orders
-from blahp_py.backfill.avoidance import Layout
-from blahp_py.backfill.blocks import BLOCK, EVERYONE, POLICY, UNBLOCK, Blocks, subject_of, touches
 from blahp_py.config.loading import load_config
 from blahp_py.config.places import Places
 from blahp_py.errors import BadRequest, GatewayError
+from blahp_py.guard.avoidance import Layout
+from blahp_py.guard.blocks import BLOCK, EVERYONE, POLICY, UNBLOCK, Blocks, subject_of, touches
 from blahp_py.ledger.records import Decision
 from blahp_py.text import excerpt
 

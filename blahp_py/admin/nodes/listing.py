@@ -14,7 +14,7 @@ from blahp_py.admin.querying.formats import CsvOption, Format, Row, print_rows
 from blahp_py.admin.querying.options import ArchiveOption, GatewayOption
 from blahp_py.admin.querying.times import local_time, parse_time
 from blahp_py.backfill import orders
-from blahp_py.backfill.blocks import touches
+from blahp_py.guard.blocks import touches
 from blahp_py.ledger.records import Decision
 from blahp_py.text import printable
 

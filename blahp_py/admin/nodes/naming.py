@@ -1,10 +1,10 @@
 """Reads the nodes that a command line names."""
 
-from blahp_py.backfill import hostlist
-from blahp_py.backfill.blocks import nodes_in
 from blahp_py.config.loading import load_config
 from blahp_py.config.places import Places
 from blahp_py.errors import BadRequest
+from blahp_py.guard import hostlist
+from blahp_py.guard.blocks import nodes_in
 from blahp_py.slurm.cluster_name import usual_name
 from blahp_py.text import excerpt
 

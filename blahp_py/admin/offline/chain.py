@@ -7,8 +7,8 @@ from blahp_py.admin.common.htcondor import HTCondor
 from blahp_py.admin.offline.ads import Ad, has
 from blahp_py.admin.offline.gridmanager import build_submit_ad
 from blahp_py.admin.offline.routing import queued, routed
-from blahp_py.backfill.avoidance import Layout, Wishes, avoidance
-from blahp_py.backfill.blocks import Blocks, scopes_of
+from blahp_py.guard.avoidance import Layout, Wishes, avoidance
+from blahp_py.guard.blocks import Blocks, scopes_of
 from blahp_py.job.tag import Tag
 from blahp_py.slurm.cluster_name import usual_name
 from blahp_py.translate.ad import SubmitAd

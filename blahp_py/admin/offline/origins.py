@@ -8,9 +8,10 @@ from pathlib import Path
 from blahp_py.admin.common.lines import place_of_setting, places_of
 from blahp_py.admin.offline.ads import has
 from blahp_py.admin.offline.chain import Preview
-from blahp_py.backfill import avoidance, orders
+from blahp_py.backfill import orders
 from blahp_py.config.loading import Config, ShellFile
 from blahp_py.config.settings import Settings
+from blahp_py.guard import avoidance
 from blahp_py.host.shipped import shipped_folder
 from blahp_py.translate.directives import PREFIX, Directive
 from blahp_py.translate.templates import DIRECTIVES, SCRIPT

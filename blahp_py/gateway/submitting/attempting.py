@@ -8,11 +8,11 @@ from blahp_py.concurrency.workers import spawn
 from blahp_py.errors import GatewayError, SiteError
 from blahp_py.gateway.ending.settlement import Settler
 from blahp_py.gateway.files import folder, sandbox
-from blahp_py.gateway.guard.guarding import Blocked, NodeGuard, Obstacle
 from blahp_py.gateway.services import Services
 from blahp_py.gateway.submitting import journal
 from blahp_py.gateway.submitting.job import Job
 from blahp_py.gateway.submitting.recovery import Recovery
+from blahp_py.guard.node_guard import Blocked, NodeGuard, Obstacle
 from blahp_py.host.account import private_folder
 from blahp_py.job.attempt import Attempt
 from blahp_py.job.tag import Tag

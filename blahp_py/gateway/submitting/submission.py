@@ -10,7 +10,6 @@ from blahp_py.concurrency.workers import wait_up_to
 from blahp_py.config.pools import Pool, Target
 from blahp_py.errors import GatewayError
 from blahp_py.gateway.ending.settlement import Settler
-from blahp_py.gateway.guard.guarding import NodeGuard
 from blahp_py.gateway.services import Services
 from blahp_py.gateway.submitting import journal
 from blahp_py.gateway.submitting.adoption import Adopter
@@ -18,6 +17,7 @@ from blahp_py.gateway.submitting.attempting import Attempter, hold_reason
 from blahp_py.gateway.submitting.job import Job
 from blahp_py.gateway.submitting.recovery import Recovery
 from blahp_py.gateway.submitting.spreading import Spreader
+from blahp_py.guard.node_guard import NodeGuard
 from blahp_py.job.attempt import Attempt
 from blahp_py.ledger.records import Submission
 from blahp_py.slurm.interface import AnswerLost, BatchJob, Busy, Refused, SlurmError

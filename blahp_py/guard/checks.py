@@ -7,8 +7,8 @@ import tomllib
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from blahp_py.backfill.blocks import BLOCK, CHECK, EVERYONE, POLICY, UNBLOCK, Blocks, subject_of
 from blahp_py.errors import BadRequest
+from blahp_py.guard.blocks import BLOCK, CHECK, EVERYONE, POLICY, UNBLOCK, Blocks, subject_of
 from blahp_py.ledger.records import Decision
 from blahp_py.text import excerpt
 

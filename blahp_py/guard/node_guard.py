@@ -3,23 +3,22 @@
 import asyncio
 import logging
 import re
-import time
+from collections import deque
 from collections.abc import Collection, Mapping
 from enum import Enum
 
-from blahp_py.backfill import black_holes
-from blahp_py.backfill.avoidance import Wishes, avoidance
-from blahp_py.backfill.black_holes import Detector, Rules, Run
-from blahp_py.backfill.blocks import is_own, scopes_of
-from blahp_py.concurrency.workers import spawn
+from blahp_py.concurrency.workers import spawn, wait_for_event
 from blahp_py.errors import GatewayError
-from blahp_py.gateway.guard.blocklist import Blocklist
-from blahp_py.gateway.guard.lookout import Lookout
-from blahp_py.gateway.guard.redirecting import Redirector
-from blahp_py.gateway.guard.surveying import Surveyor
-from blahp_py.gateway.services import Services
-from blahp_py.gateway.watching.poller import Poller
-from blahp_py.job.attempt import Attempt
+from blahp_py.guard import black_holes
+from blahp_py.guard.avoidance import Wishes, avoidance
+from blahp_py.guard.black_holes import Detector, Rules, Run
+from blahp_py.guard.blocklist import Blocklist
+from blahp_py.guard.blocks import is_own, scopes_of
+from blahp_py.guard.cluster_info import ClusterInfo
+from blahp_py.guard.folder_watch import FolderWatch
+from blahp_py.guard.host import GuardHost, loop_time
+from blahp_py.guard.pending_jobs import PendingJobs
+from blahp_py.job.attempt import Attempt, State
 from blahp_py.job.slurm_job import SlurmJob
 from blahp_py.job.tag import Tag
 from blahp_py.slurm.interface import Refused
@@ -28,6 +27,7 @@ from blahp_py.translate.destination import Destination
 log = logging.getLogger(__name__)
 
 TICK = 1
+LONGEST_SLEEP = 3600
 USUAL_CLUSTER_SIZE = 4
 """Where Slurm hides its nodes, we assume few."""
 _FAILED = ("FAILED", "NODE_FAIL", "BOOT_FAIL")
@@ -49,38 +49,43 @@ class Obstacle(Enum):
 
 
 class NodeGuard:
-    def __init__(self, services: Services) -> None:
-        self._services = services
-        self._surveyor = Surveyor(services)
-        self._blocklist = Blocklist(services, on_change=lambda cluster: self._redirector.wake(cluster))
-        self._redirector: Redirector = Redirector(services, self._blocklist, self._surveyor)
-        self._lookout = Lookout(services, self._is_news)
+    def __init__(self, host: GuardHost) -> None:
+        self._host = host
+        self._clusters = ClusterInfo(host)
+        self._blocklist = Blocklist(host, on_change=lambda cluster: self._pending_jobs.update(cluster))
+        self._pending_jobs: PendingJobs = PendingJobs(host, self._blocklist, self._clusters)
+        self._folders = FolderWatch(host, self._is_news)
         self._detectors: dict[str, Detector] = {}
         self._partitions: dict[str, set[str]] = {}
         """By cluster, those in which this user's jobs have run."""
+        self._queued: deque[str] = deque()
+        """The tags of jobs that are pending or held, which a new order would apply to."""
+        self._has_new_listing = True
+        self._woken = asyncio.Event()
 
-    def start(self, first_round: "asyncio.Task[None]") -> None:
+    def start(self, first_round: "asyncio.Future[None]") -> None:
+        """`first_round` is done when the host knows the attempts that earlier GAHPs left."""
         spawn(self._run(first_round))
 
     async def destination_for(
         self, vo: str, options: Mapping[str, str], queue: str, met: Collection[Obstacle]
     ) -> Destination:
         """For a job with these options of sbatch's, which has met these obstacles so far."""
-        blocks, now = await self._blocklist.current(), time.time()
-        cluster = self._surveyor.usual_name(options.get("clusters", ""))
+        blocks, now = await self._blocklist.current(), self._host.now()
+        cluster = self._host.usual_name(options.get("clusters", ""))
         wishes = Wishes.in_options(options)
         if met or "," in cluster or "/" in wishes.excluded:
             # No directive may do the whole job, so Slurm is asked what became of it.
-            self._redirector.wake(*map(self._surveyor.usual_name, cluster.split(",")))
+            self._pending_jobs.update(*map(self._host.usual_name, cluster.split(",")))
         if not (standing := blocks.in_force(cluster, now)):
             return Destination(queue)
-        layout = await self._surveyor.layout(cluster, is_doubted=Obstacle.UNKNOWN_NODE in met)
+        layout = await self._clusters.layout(cluster, is_doubted=Obstacle.UNKNOWN_NODE in met)
         if Obstacle.UNKNOWN_NODE in met and not layout.partitions:
             return Destination(queue)
         account = options.get("account", "")
         if not account and any(each.scope.lower().startswith("account:") for _, each in standing):
-            account = await self._surveyor.default_account(cluster)
-        binding = blocks.binding(cluster, scopes_of(self._blocklist.user, vo, account), now)
+            account = await self._clusters.default_account(cluster)
+        binding = blocks.binding(cluster, scopes_of(self._host.user, vo, account), now)
         firm = (block for block in binding if not (Obstacle.TOO_FEW_NODES in met and is_own(block[1])))
         avoided = avoidance(firm, layout, wishes)
         if not avoided.leaves_room:
@@ -88,75 +93,96 @@ class NodeGuard:
         return avoided.destination(queue)
 
     def note_submission(self, attempt: Attempt) -> None:
+        self._queued.append(attempt.tag)
         if self._is_on:
-            self._lookout.note_submission(attempt)
+            self._folders.note_submission(attempt)
+        self._woken.set()
 
-    def on_listing(self, poller: Poller) -> None:
-        cluster, now = self._surveyor.usual_name(poller.cluster), time.time()
-        jobs = poller.listing.jobs.values()
+    def on_listing(self, listed_cluster: str, listing: Mapping[str, SlurmJob]) -> None:
+        """Takes all of the user's jobs on one cluster, by id."""
+        cluster, now = self._host.usual_name(listed_cluster), self._host.now()
+        jobs = listing.values()
         recent = [job for job in jobs if job.started_at > now - black_holes.WINDOW_SECONDS and self._is_evidence(job)]
         runs = {(job.id, job.started_at): run for job in recent if (run := run_of(job))}
         self._detector(cluster).observe(runs, now)
         self._partitions.setdefault(cluster, set()).update(job.partition for job in recent)
-        self._redirector.note_requeued(cluster, {(j.id, j.restarts) for j in jobs if j.restarts and not j.node})
-        self._lookout.note_listing()
-        spawn(self._follow_up(poller, cluster))
+        self._pending_jobs.note_requeued(cluster, {(j.id, j.restarts) for j in jobs if j.restarts and not j.node})
+        self._has_new_listing = True
+        self._woken.set()
+        spawn(self._follow_up(listed_cluster))
 
-    async def _run(self, first_round: "asyncio.Task[None]") -> None:
+    async def _run(self, first_round: "asyncio.Future[None]") -> None:
         await self._blocklist.current()
         await asyncio.wait([first_round])
-        self._lookout.note_listing()
-        self._redirector.wake(*self._blocklist.blocks.ever)
+        self._pending_jobs.update(*self._blocklist.blocks.ever)
         while True:
-            await asyncio.wait([spawn(self._tick())])
+            self._woken.clear()
+            await spawn(self._tick())  # which logs a failure, so that the next tick comes all the same
             await asyncio.sleep(TICK)
+            if not self._has_jobs_to_watch():
+                await wait_for_event(min(self._blocklist.seconds_to_next_change(), LONGEST_SLEEP), self._woken)
+
+    def _has_jobs_to_watch(self) -> bool:
+        while self._queued and not _is_queued(self._host.attempt(self._queued[0])):
+            self._queued.popleft()
+        return bool(self._queued) or (self._is_on and self._folders.has_jobs)
 
     async def _tick(self) -> None:
+        if self._has_new_listing:
+            self._has_new_listing = False
+            live = list(self._host.live_attempts())
+            self._queued = deque(attempt.tag for attempt in live if _is_queued(attempt))
+            self._folders.note_live_attempts(live)
         if self._is_on:
-            self._lookout.look()
+            self._folders.read_some()
         for cluster in await self._blocklist.follow():
             await self._judge(cluster)
 
-    async def _follow_up(self, poller: Poller, cluster: str) -> None:
+    async def _follow_up(self, listed_cluster: str) -> None:
+        cluster = self._host.usual_name(listed_cluster)
         await self._judge(cluster)
-        if self._is_on and self._detector(cluster).is_undecided(self._blocklist.blocks, time.time()):
-            poller.want(time.monotonic())
+        if self._is_on and self._detector(cluster).is_undecided(self._blocklist.blocks, self._host.now()):
+            self._host.want_listing(listed_cluster, loop_time())
 
     async def _judge(self, cluster: str) -> None:
-        detector, settings = self._detector(cluster), self._services.site.config.settings
+        detector, settings = self._detector(cluster), self._host.settings
         blocks = await self._blocklist.current()
         if blocks.own(cluster) or 0 < settings.node_guard_failures <= detector.longest_streak():
-            layout = await self._surveyor.layout(cluster)
+            layout = await self._clusters.layout(cluster)
             size = len(layout.of(",".join(self._partitions.get(cluster, ())))) or USUAL_CLUSTER_SIZE
             rules = Rules(settings.node_guard_failures, 60 * settings.node_guard_block_minutes, size)
-            for decision in detector.decide(self._blocklist.blocks, rules, time.time()):
+            for decision in detector.decide(self._blocklist.blocks, rules, self._host.now()):
                 log.warning("node guard: %s %s: %s", decision.action, decision.subject, decision.reason)
                 self._blocklist.add(decision)
 
     @property
     def _is_on(self) -> bool:
         """Orders are followed in any case."""
-        return self._services.site.config.settings.node_guard_failures > 0
+        return self._host.settings.node_guard_failures > 0
 
     def _detector(self, cluster: str) -> Detector:
         if cluster not in self._detectors:
-            self._detectors[cluster] = Detector(self._blocklist.user, cluster)
+            self._detectors[cluster] = Detector(self._host.user, cluster)
         return self._detectors[cluster]
 
     def _is_evidence(self, job: SlurmJob) -> bool:
         """A stray of ours fails at once by design, and a job on several nodes does not say which one is broken."""
         if not job.node or "[" in job.node or "," in job.node:
             return False
-        attempt = self._services.registry.with_tag(job.name)
+        attempt = self._host.attempt(job.name)
         if attempt is None:
             return Tag.parse(job.name) is not None
         return attempt.slurm_id == job.id or (attempt.slurm_id is None and not attempt.outcome)
 
     def _is_news(self, cluster: str, node: str) -> bool:
         """Whether quick failures on the node could change anything."""
-        cluster, now = self._surveyor.usual_name(cluster), time.time()
+        cluster, now = self._host.usual_name(cluster), self._host.now()
         is_blocked = any(name == node and is_own(each) for name, each in self._blocklist.blocks.in_force(cluster, now))
         return not is_blocked and not self._detector(cluster).blames_payload(now)
+
+
+def _is_queued(attempt: Attempt | None) -> bool:
+    return attempt is not None and attempt.state in (State.PENDING, State.HELD) and not attempt.outcome
 
 
 def run_of(job: SlurmJob) -> Run | None:

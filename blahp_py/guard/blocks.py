@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
-from blahp_py.backfill import hostlist
 from blahp_py.errors import BadRequest
+from blahp_py.guard import hostlist
 from blahp_py.ledger.records import Decision
 
 POLICY = "node"

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
-from blahp_py.backfill.blocks import BLOCK, BLOCKED, POLICY, TRIAL, TRIAL_SECONDS, UNBLOCK, Blocks, state_of, subject_of
+from blahp_py.guard.blocks import BLOCK, BLOCKED, POLICY, TRIAL, TRIAL_SECONDS, UNBLOCK, Blocks, state_of, subject_of
 from blahp_py.ledger.records import Decision
 
 QUICK_SECONDS = 60

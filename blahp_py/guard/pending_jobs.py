@@ -5,17 +5,16 @@ import functools
 import itertools
 import logging
 import math
-import time
 from collections import defaultdict
 from typing import NamedTuple
 
-from blahp_py.backfill import hostlist
-from blahp_py.backfill.avoidance import ORIGIN, Layout, Wishes, avoidance, names_in
-from blahp_py.backfill.blocks import is_own, scopes_of
 from blahp_py.concurrency.workers import spawn, wait_for_event
-from blahp_py.gateway.guard.blocklist import Blocklist
-from blahp_py.gateway.guard.surveying import Surveyor
-from blahp_py.gateway.services import Services
+from blahp_py.guard import hostlist
+from blahp_py.guard.avoidance import ORIGIN, Layout, Wishes, avoidance, names_in
+from blahp_py.guard.blocklist import Blocklist
+from blahp_py.guard.blocks import is_own, scopes_of
+from blahp_py.guard.cluster_info import ClusterInfo
+from blahp_py.guard.host import GuardHost
 from blahp_py.job.attempt import Attempt, State
 from blahp_py.ledger.ledger import LedgerUnavailable
 from blahp_py.slurm.interface import QueueFull, Refused, SlurmError, WaitingJob
@@ -41,14 +40,14 @@ class _Request(NamedTuple):
     excluded: str = ""
 
 
-class Redirector:
-    def __init__(self, services: Services, blocklist: Blocklist, surveyor: Surveyor) -> None:
+class PendingJobs:
+    def __init__(self, host: GuardHost, blocklist: Blocklist, clusters: ClusterInfo) -> None:
         self._blocklist = blocklist
-        self._new_cluster = functools.partial(_Cluster, services, blocklist, surveyor)
+        self._new_cluster = functools.partial(_Cluster, host, blocklist, clusters)
         self._clusters: dict[str, _Cluster] = {}
         self._requeued: dict[str, set[tuple[str, int]]] = {}
 
-    def wake(self, *clusters: str) -> None:
+    def update(self, *clusters: str) -> None:
         """Where no node has ever been blocked, there is nothing to change or to change back."""
         for name in clusters:
             if self._blocklist.blocks.ever.get(name):
@@ -57,13 +56,13 @@ class Redirector:
     def note_requeued(self, cluster: str, jobs: set[tuple[str, int]]) -> None:
         """A job that is back in the queue has missed what changed while it ran."""
         if jobs - self._requeued.get(cluster, set()):
-            self.wake(cluster)
+            self.update(cluster)
         self._requeued[cluster] = jobs
 
 
 class _Cluster:
-    def __init__(self, services: Services, blocklist: Blocklist, surveyor: Surveyor, name: str) -> None:
-        self._services, self._blocklist, self._surveyor, self._name = services, blocklist, surveyor, name
+    def __init__(self, host: GuardHost, blocklist: Blocklist, clusters: ClusterInfo, name: str) -> None:
+        self._host, self._blocklist, self._clusters, self._name = host, blocklist, clusters, name
         self._task: asyncio.Task[None] | None = None
         self._is_woken = asyncio.Event()
         self._woken_at = 0.0
@@ -75,7 +74,7 @@ class _Cluster:
 
     def wake(self) -> None:
         self._is_woken.set()
-        self._woken_at = time.time()
+        self._woken_at = self._host.now()
         if self._task is None or self._task.done():
             self._task = spawn(self._run())
 
@@ -93,7 +92,7 @@ class _Cluster:
 
     async def _try_round(self) -> bool:
         """Whether there was nothing to do."""
-        live = [each for each in self._services.registry.all() if not each.outcome and self._is_here(each)]
+        live = [each for each in self._host.live_attempts() if self._is_here(each)]
         is_late = any(each.state is State.SUBMITTING and each.created_at < self._woken_at + ROUND_GAP for each in live)
         try:
             return not live or (not await self._round(live) and not is_late)
@@ -102,12 +101,12 @@ class _Cluster:
             return False
 
     def _is_here(self, attempt: Attempt) -> bool:
-        return any(self._surveyor.usual_name(name) == self._name for name in attempt.cluster.split(","))
+        return any(self._host.usual_name(name) == self._name for name in attempt.cluster.split(","))
 
     async def _round(self, live: list[Attempt]) -> bool:
         """The jobs that Slurm would start first come first, also when the blocks change again on the way."""
-        layout = await self._surveyor.layout(self._name, is_doubted=self._has_failed)
-        listed = await self._services.slurm.waiting_jobs(self._name)
+        layout = await self._clusters.layout(self._name, is_doubted=self._has_failed)
+        listed = await self._host.slurm.waiting_jobs(self._name)
         ours = {each.slurm_id for each in live}
         waiting, has_changed, self._has_failed = (job for job in listed if job.id in ours), False, False
         self._spared &= {job.id for job in listed}
@@ -120,7 +119,7 @@ class _Cluster:
         return has_changed
 
     async def _read_requests(self, tags: list[str]) -> None:
-        for tag, vo, script in await self._services.registry.ledger.scripts(tags) if tags else ():
+        for tag, vo, script in await self._host.scripts(tags) if tags else ():
             self._requests[tag] = _Request(vo, _own_exclusion(script))
 
     def _changes(self, jobs: list[WaitingJob], layout: Layout) -> dict[frozenset[str], list[str]]:
@@ -141,7 +140,7 @@ class _Cluster:
         ours = {layout.spelling(node) for node in blocks.ever[self._name]}
         theirs = names_in(job.excluded) - ours | names_in(request.excluded)
         theirs &= layout.nodes or theirs
-        binding = blocks.binding(self._name, scopes_of(self._blocklist.user, request.vo, job.account), time.time())
+        binding = blocks.binding(self._name, scopes_of(self._host.user, request.vo, job.account), self._host.now())
         firm = (block for block in binding if not (is_spared and is_own(block[1])))
         return theirs | avoidance(firm, layout, Wishes(job.partition, job.required, ",".join(theirs))).nodes
 
@@ -156,7 +155,7 @@ class _Cluster:
 
     async def _exclude(self, ids: list[str], nodes: frozenset[str]) -> None:
         try:
-            await self._services.slurm.exclude(self._name, ids, hostlist.compress(nodes))
+            await self._host.slurm.exclude(self._name, ids, hostlist.compress(nodes))
         except QueueFull:
             pass  # Slurm's words for a job that it cannot change just now. The others have been changed.
         except Refused as error:

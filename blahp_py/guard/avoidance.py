@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from blahp_py.backfill import hostlist
-from blahp_py.backfill.blocks import is_own
 from blahp_py.errors import BadRequest
+from blahp_py.guard import hostlist
+from blahp_py.guard.blocks import is_own
 from blahp_py.ledger.records import Decision
 from blahp_py.text import excerpt
 from blahp_py.translate.destination import Destination
@@ -79,7 +79,8 @@ def avoidance(binding: Iterable[tuple[str, Decision]], layout: Layout, wishes: W
     if _takes_all(blocks, usable):
         blocks = [(node, decision) for node, decision in blocks if not is_own(decision)]
     nodes = frozenset(node for node, _ in blocks)
-    decisions = sorted({decision for _, decision in blocks}, key=lambda each: (is_own(each), -each.at, each.subject))
+    decisions = list(dict.fromkeys(decision for _, decision in blocks))
+    decisions.sort(key=lambda each: (is_own(each), -each.at, each.subject))
     return Avoidance(nodes, decisions, not (nodes & required or _takes_all(blocks, usable)))
 
 

@@ -2,14 +2,12 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Awaitable, Callable
 from typing import Generic, TypeVar
 
-from blahp_py.backfill.avoidance import Layout, names_in
 from blahp_py.concurrency.workers import spawn, wait_up_to
-from blahp_py.gateway.services import Services
-from blahp_py.slurm.cluster_name import usual_name
+from blahp_py.guard.avoidance import Layout, names_in
+from blahp_py.guard.host import GuardHost, loop_time
 from blahp_py.slurm.interface import SlurmError
 
 log = logging.getLogger(__name__)
@@ -21,7 +19,7 @@ MIN_GAP = 2
 PATIENCE = 10
 
 
-class _Fact(Generic[T]):
+class _Answers(Generic[T]):
     """Of each cluster. Callers share one request, and the last answer serves while Slurm gives none."""
 
     def __init__(self, ask: Callable[[str], Awaitable[T]], unknown: T) -> None:
@@ -32,14 +30,16 @@ class _Fact(Generic[T]):
 
     async def of(self, cluster: str, is_doubted: bool = False) -> T:
         """A doubted answer is replaced by one that is asked for from now on."""
-        good_since = time.monotonic() - (0 if is_doubted else RETRY_SECONDS if cluster in self._failing else LIFETIME)
+        good_since = loop_time()
+        if not is_doubted:
+            good_since -= RETRY_SECONDS if cluster in self._failing else LIFETIME
         if is_doubted and cluster in self._asked:
             await asyncio.sleep(self._asked[cluster][1] + MIN_GAP - good_since)
         task, asked_at = self._asked.get(cluster, (None, 0))
         if task is None or (task.done() and asked_at < good_since):
-            task, asked_at = self._asked[cluster] = spawn(self._learn(cluster)), time.monotonic()
+            task, asked_at = self._asked[cluster] = spawn(self._learn(cluster)), loop_time()
         if is_doubted or cluster not in self._known:
-            await wait_up_to(asked_at + PATIENCE - time.monotonic(), task)
+            await wait_up_to(asked_at + PATIENCE - loop_time(), task)
         is_wrong = is_doubted and cluster in self._failing
         return self._unknown if is_wrong else self._known.get(cluster, self._unknown)
 
@@ -53,14 +53,11 @@ class _Fact(Generic[T]):
             self._failing.add(cluster)
 
 
-class Surveyor:
-    def __init__(self, services: Services) -> None:
-        self._services = services
-        self._layouts = _Fact(self._read_layout, Layout({}))
-        self._accounts = _Fact(lambda cluster: services.slurm.default_account(cluster), "")
-
-    def usual_name(self, cluster: str) -> str:
-        return usual_name(cluster, self._services.site.config.environment.get("SLURM_CONF"))
+class ClusterInfo:
+    def __init__(self, host: GuardHost) -> None:
+        self._host = host
+        self._layouts = _Answers(self._read_layout, Layout({}))
+        self._accounts = _Answers(lambda cluster: host.slurm.default_account(cluster), "")
 
     async def layout(self, cluster: str, is_doubted: bool = False) -> Layout:
         return await self._layouts.of(cluster, is_doubted)
@@ -69,5 +66,5 @@ class Surveyor:
         return await self._accounts.of(cluster)
 
     async def _read_layout(self, cluster: str) -> Layout:
-        partitions = await self._services.slurm.partitions(cluster)
+        partitions = await self._host.slurm.partitions(cluster)
         return Layout({name: names_in(nodes) for name, nodes in partitions.items()})

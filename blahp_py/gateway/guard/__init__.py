@@ -1,1 +1,0 @@
-"""Carries out what the node guard in `backfill` decides."""
