@@ -57,7 +57,7 @@ def _is_answered_at_once(words: list[str]) -> bool:
     """Typer takes longer to start than the commonest look-up takes to finish."""
     if len(words) != 2 or words[0] != "trace" or words[1].startswith("-"):
         return False
-    from blahp_py.admin.querying.tracing import print_if_kept
+    from blahp_py.admin.trace.printing import print_if_kept
 
     return print_if_kept(words[1])
 

@@ -9,11 +9,11 @@ from typing import Annotated
 import typer
 
 from blahp_py.admin.common.output import JsonOption
-from blahp_py.admin.querying.formats import CsvOption, Format, Row, print_rows
-from blahp_py.admin.querying.opening import current_archive
-from blahp_py.admin.querying.options import ArchiveOption, GatewayOption
-from blahp_py.admin.querying.times import duration, parse_day
-from blahp_py.admin.querying.words import choices_in
+from blahp_py.admin.common.formats import CsvOption, Format, Row, print_rows
+from blahp_py.admin.common.archive import current_archive
+from blahp_py.admin.common.archive_options import ArchiveOption, GatewayOption
+from blahp_py.admin.common.times import duration, parse_day
+from blahp_py.admin.common.words import choices_in
 from blahp_py.archive.reports import Grouping, ReportRow, report
 from blahp_py.errors import BadRequest
 from blahp_py.job.attempt import End

@@ -17,7 +17,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from blahp_py.archive.database import Archive
 from blahp_py.archive.location import ArchiveError
 from blahp_py.errors import BadRequest
-from blahp_py.portal.keeper import Keeper
+from blahp_py.portal.sync_loop import SyncLoop
 from blahp_py.portal.metrics import Metrics
 from blahp_py.portal.views import Views
 
@@ -34,8 +34,8 @@ METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _MESSAGES = {"Not Found": "There is no such page.", "Method Not Allowed": "The portal only shows. It changes nothing."}
 
 
-def portal_application(archive: Archive, keeper: Keeper, metrics: Metrics, is_loopback: bool) -> ASGIApp:
-    views = Views(archive, keeper)
+def portal_application(archive: Archive, sync_loop: SyncLoop, metrics: Metrics, is_loopback: bool) -> ASGIApp:
+    views = Views(archive, sync_loop)
 
     def explain(request: Request, error: Exception) -> Response:
         status, message = _explanation(error)
@@ -49,20 +49,20 @@ def portal_application(archive: Archive, keeper: Keeper, metrics: Metrics, is_lo
         Route("/job", views.job),
         Route("/script", views.script),
         Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
-        *_monitoring_routes(keeper, metrics),
+        *_monitoring_routes(sync_loop, metrics),
     ]
     handlers = dict.fromkeys((HTTPException, BadRequest, ArchiveError, Exception), explain)
     return _guarded(Starlette(routes=routes, exception_handlers=handlers), only_local_names=is_loopback)
 
 
-def monitoring_application(keeper: Keeper, metrics: Metrics) -> ASGIApp:
-    return _guarded(Starlette(routes=_monitoring_routes(keeper, metrics)), only_local_names=False)
+def monitoring_application(sync_loop: SyncLoop, metrics: Metrics) -> ASGIApp:
+    return _guarded(Starlette(routes=_monitoring_routes(sync_loop, metrics)), only_local_names=False)
 
 
-def _monitoring_routes(keeper: Keeper, metrics: Metrics) -> list[Route]:
+def _monitoring_routes(sync_loop: SyncLoop, metrics: Metrics) -> list[Route]:
     async def health(_: Request) -> Response:
         """Takes no thread and asks no database, so it answers at once whatever else hangs."""
-        trouble = "The gateway is on standby." if keeper.standby else keeper.trouble()
+        trouble = "The gateway is on standby." if sync_loop.standby else sync_loop.trouble()
         return PlainTextResponse(f"{trouble or 'ok'}\n", 503 if trouble else 200)
 
     return [Route("/metrics", lambda _: Response(metrics.text(), media_type=METRICS_TYPE)), Route("/health", health)]

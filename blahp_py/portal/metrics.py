@@ -22,7 +22,7 @@ from blahp_py.config.places import Places
 from blahp_py.guard.blocks import BLOCK, BLOCKED, TRIAL, UNBLOCK, source_of
 from blahp_py.job.attempt import End
 from blahp_py.portal.blocks import current_blocks
-from blahp_py.portal.keeper import Keeper
+from blahp_py.portal.sync_loop import SyncLoop
 from blahp_py.portal.wording import coarse_state
 
 MAX_GROUPS = 50
@@ -56,8 +56,8 @@ class _Quota:
 
 
 class Metrics(Collector):
-    def __init__(self, archive: Archive, keeper: Keeper) -> None:
-        self._archive, self._keeper = archive, keeper
+    def __init__(self, archive: Archive, sync_loop: SyncLoop) -> None:
+        self._archive, self._sync_loop = archive, sync_loop
         self._groups, self._users = _Quota(MAX_GROUPS), _Quota(MAX_USERS)
         self._one_at_a_time = threading.Lock()
 
@@ -68,7 +68,7 @@ class Metrics(Collector):
     def collect(self) -> Iterator[Metric]:
         stored: list[Metric] = []
         # Waiting for a database that is known to be away would fail the whole scrape.
-        if self._keeper.is_reachable and self._keeper.is_copying is not None:
+        if self._sync_loop.is_reachable and self._sync_loop.is_copying is not None:
             with contextlib.suppress(ArchiveError):
                 stored = [*self._stored()]
         yield _gauge("archive_up", "Whether the archive answers.", [], {(): bool(stored)})
@@ -76,7 +76,7 @@ class Metrics(Collector):
 
     def _stored(self) -> Iterator[Metric]:
         # Gateways that share an archive each report on themselves, so that a sum counts every job once.
-        gateway = self._archive.gateway if self._keeper.is_copying else ""
+        gateway = self._archive.gateway if self._sync_loop.is_copying else ""
         yield from self._of_jobs(reports.totals(self._archive, gateway), reports.live_counts(self._archive, gateway))
         yield from _of_requests(calls := reports.slurm_calls(self._archive, gateway))
         yield from self._of_polls([row for row in calls if row.operation == POLL], gateway)
@@ -95,7 +95,7 @@ class Metrics(Collector):
         return _counter("decisions", what, ["gateway", "policy", "action"], _sums(kinds, zeros))
 
     def _of_blocks(self, gateway: str, hosts: set[Labels]) -> Metric:
-        blocks = current_blocks(self._archive, self._keeper, gateway)
+        blocks = current_blocks(self._archive, self._sync_loop, gateway)
         blocked = {
             (host, source_of(each.decision), each.cluster, node)
             for host, standing in blocks.items()
@@ -136,14 +136,14 @@ class Metrics(Collector):
 
     def _of_standby(self) -> Iterator[Metric]:
         config, own = load_config(Places.of_this_user()), (self._archive.gateway,)
-        found = retirement(self._archive, self._keeper.orders.current(), config.settings.retire_after_days)
-        is_retirable = found.is_possible(time.time()) and not (self._keeper.trouble() or config.faults)
+        found = retirement(self._archive, self._sync_loop.orders.current(), config.settings.retire_after_days)
+        is_retirable = found.is_possible(time.time()) and not (self._sync_loop.trouble() or config.faults)
         yield _gauge("schedd_jobs", "Unfinished jobs in the schedd.", ["gateway"], {own: found.in_schedd})
         yield _gauge("standby", "Whether the gateway is on standby.", ["gateway"], {own: bool(found.standby)})
         yield _gauge("retirable", "Whether it may be retired.", ["gateway"], {own: is_retirable})
 
     def _own_age(self) -> dict[Labels, float]:
-        return {(self._archive.gateway,): self._keeper.age_seconds} if self._keeper.is_copying else {}
+        return {(self._archive.gateway,): self._sync_loop.age_seconds} if self._sync_loop.is_copying else {}
 
 
 def _of_live_jobs(rows: list[tuple[Labels, reports.LiveCount]], groups: set[Labels]) -> Iterator[Metric]:

@@ -16,7 +16,7 @@ from starlette.types import ASGIApp
 from blahp_py.archive.database import Archive
 from blahp_py.errors import GatewayError
 from blahp_py.portal.application import monitoring_application, portal_application
-from blahp_py.portal.keeper import Keeper
+from blahp_py.portal.sync_loop import SyncLoop
 from blahp_py.portal.metrics import Metrics
 from blahp_py.text import excerpt
 
@@ -30,8 +30,8 @@ STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT)
 def serve(archive: Archive, address: str, metrics_address: str | None) -> None:
     """Until a signal asks it to stop."""
     signals = _catch_signals()
-    keeper = Keeper(archive)
-    parts: list[Keeper | _WebServer] = [*_web_servers(archive, keeper, address, metrics_address), keeper]
+    sync_loop = SyncLoop(archive)
+    parts: list[SyncLoop | _WebServer] = [*_web_servers(archive, sync_loop, address, metrics_address), sync_loop]
     threads = [threading.Thread(target=part.run, daemon=True) for part in parts]
     for thread in threads:
         thread.start()
@@ -79,12 +79,12 @@ class _WebServer:
         self._server.should_exit = True
 
 
-def _web_servers(archive: Archive, keeper: Keeper, address: str, metrics_address: str | None) -> list[_WebServer]:
-    metrics, listener = Metrics(archive, keeper), _listen(address)
+def _web_servers(archive: Archive, sync_loop: SyncLoop, address: str, metrics_address: str | None) -> list[_WebServer]:
+    metrics, listener = Metrics(archive, sync_loop), _listen(address)
     is_loopback = ipaddress.ip_address(listener.getsockname()[0]).is_loopback
-    servers = [_WebServer(portal_application(archive, keeper, metrics, is_loopback), listener)]
+    servers = [_WebServer(portal_application(archive, sync_loop, metrics, is_loopback), listener)]
     if metrics_address is not None:
-        servers.append(_WebServer(monitoring_application(keeper, metrics), second := _listen(metrics_address)))
+        servers.append(_WebServer(monitoring_application(sync_loop, metrics), second := _listen(metrics_address)))
         log.info("the metrics are also at %smetrics", _url_of(second))
     log.info("the portal of %s is at %s", archive, _url_of(listener))
     if not is_loopback:

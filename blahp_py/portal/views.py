@@ -24,7 +24,7 @@ from blahp_py.errors import BadRequest
 from blahp_py.guard.blocks import nodes_in, touches
 from blahp_py.portal import wording
 from blahp_py.portal.blocks import current_blocks
-from blahp_py.portal.keeper import STALE_SECONDS, Keeper
+from blahp_py.portal.sync_loop import STALE_SECONDS, SyncLoop
 from blahp_py.portal.plot import SPANS, Plot
 from blahp_py.text import excerpt
 
@@ -37,8 +37,8 @@ MAX_SHOWN_SCRIPT = 100_000
 
 
 class Views:
-    def __init__(self, archive: Archive, keeper: Keeper) -> None:
-        self._archive, self._keeper = archive, keeper
+    def __init__(self, archive: Archive, sync_loop: SyncLoop) -> None:
+        self._archive, self._sync_loop = archive, sync_loop
         self._templates = _templates()
 
     def overview(self, request: Request) -> Response:
@@ -58,7 +58,7 @@ class Views:
         gateway, node = _gateway(request), _parameter(request, "node")
         sources, asked = self._sources(gateway), nodes_in(node)
         groups = defaultdict(list)
-        for host, standing in current_blocks(self._archive, self._keeper, gateway).items():
+        for host, standing in current_blocks(self._archive, self._sync_loop, gateway).items():
             for each in standing:
                 if not node or touches(each.range, *asked):
                     groups[each.decision.scope.lower()].append((host, each))
@@ -131,7 +131,7 @@ class Views:
         template = self._templates.get_template(f"{name}.html")
         return HTMLResponse(
             template.render(
-                {"asked": "", **values}, root=root, trouble=self._keeper.trouble(), standby=self._keeper.standby
+                {"asked": "", **values}, root=root, trouble=self._sync_loop.trouble(), standby=self._sync_loop.standby
             ),
             status,
         )

@@ -13,24 +13,24 @@ from blahp_py.archive.sync import Syncer
 from blahp_py.backfill import orders
 from blahp_py.job.attempt import End
 from blahp_py.ledger.records import Decision
-from blahp_py.portal import keeper as keeping
-from blahp_py.portal.keeper import Keeper
+from blahp_py.portal import sync_loop as sync_loop_module
+from blahp_py.portal.sync_loop import SyncLoop
 from blahp_py.portal.metrics import MAX_GROUPS, OTHER, Metrics
 from tests.support.archive import Gateway
 from tests.support.portal import SHIPPED, add_decisions, samples
 
 
 @pytest.fixture
-def keeper(gateway):
-    return Keeper(gateway.archive, Syncer(gateway.archive, lambda: gateway.sources, 180))
+def sync_loop(gateway):
+    return SyncLoop(gateway.archive, Syncer(gateway.archive, lambda: gateway.sources, 180))
 
 
 @pytest.fixture
-def scrape(gateway, keeper):
-    metrics = Metrics(gateway.archive, keeper)
+def scrape(gateway, sync_loop):
+    metrics = Metrics(gateway.archive, sync_loop)
 
     def after_copying():
-        while keeper.step():
+        while sync_loop.step():
             pass
         return metrics.text().decode()
 
@@ -95,8 +95,8 @@ def test_series_are_bounded_and_no_counter_falls(gateway, scrape):
     assert samples(metrics, "slurm_call_seconds_count", operation=OTHER) == [3]
 
 
-def test_decisions_are_counted_past_their_retention(gateway, keeper, scrape):
-    keeper.orders = orders.Orders(gateway.folder / "orders.jsonl")
+def test_decisions_are_counted_past_their_retention(gateway, sync_loop, scrape):
+    sync_loop.orders = orders.Orders(gateway.folder / "orders.jsonl")
     add_decisions(gateway, ledger := gateway.ledger(), time.time())
     ledger.decide(Decision(time.time() - 9 * 86400, "node", "block", "n1", "Long ago.", until=1))
     ledger.decide(Decision(time.time(), "made", "up", "", ""))
@@ -109,17 +109,17 @@ def test_decisions_are_counted_past_their_retention(gateway, keeper, scrape):
     assert samples(scrape(), "decisions_total", policy="node", action="block") == [5]
 
 
-def test_health_follows_the_copying_and_a_fault_is_logged_once(gateway, keeper, scrape, caplog, monkeypatch):
-    assert keeper.trouble() == "The archive is catching up."
+def test_health_follows_the_copying_and_a_fault_is_logged_once(gateway, sync_loop, scrape, caplog, monkeypatch):
+    assert sync_loop.trouble() == "The archive is catching up."
     gateway.sources.append(None)
     scrape(), scrape()
-    assert keeper.trouble() == "Copying into the archive fails."
+    assert sync_loop.trouble() == "Copying into the archive fails."
     assert len(caplog.records) == 1
     gateway.sources.pop()
     scrape()
-    assert keeper.trouble() == ""
-    monkeypatch.setattr(keeping, "STALE_SECONDS", 0)
-    assert keeper.trouble().endswith("s behind.")
+    assert sync_loop.trouble() == ""
+    monkeypatch.setattr(sync_loop_module, "STALE_SECONDS", 0)
+    assert sync_loop.trouble().endswith("s behind.")
 
 
 def test_promtool_accepts_the_metrics(tool, metrics):

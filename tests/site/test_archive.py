@@ -121,7 +121,7 @@ def test_a_ledger_is_read_with_its_owner_s_rights_and_a_long_import_shows_a_bar(
     site.write("/var/spool/condor/history", "".join(map(routed_records, range(1, 50_000, 2))))
 
     terminal, errors = pty.openpty()
-    patch = "from blahp_py.admin import main; from blahp_py.admin.querying import opening; opening.QUIET_SECONDS = 0"
+    patch = "from blahp_py.admin import main; from blahp_py.admin.common import archive; archive.QUIET_SECONDS = 0"
     command = ["python", "-c", f"{patch}; main.main()", "jobs", "--json"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors, env=os.environ | {"TERM": "xterm"}) as query:
         shown = b""

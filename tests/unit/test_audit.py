@@ -2,8 +2,8 @@
 
 import pytest
 
-from blahp_py.admin.auditing.comparison import Views, compare
-from blahp_py.admin.auditing.witnesses import GridJob, QueuedJob, Schedd
+from blahp_py.admin.audit.comparison import Views, compare
+from blahp_py.admin.audit.queues import GridJob, QueuedJob, Schedd
 from blahp_py.archive.records import Attempt
 
 OLD, NEW = 100, 5000

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from blahp_py.admin import main
-from blahp_py.admin.offline.gridmanager import build_submit_ad
-from blahp_py.admin.offline.reading import read_ads
+from blahp_py.admin.translate.gridmanager import build_submit_ad
+from blahp_py.admin.translate.reading import read_ads
 from blahp_py.config.places import Places
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

@@ -15,9 +15,9 @@ from blahp_py.admin.doctor.checks.gahp import gahp_knob, gahp_path
 from blahp_py.admin.doctor.finding import Findings, fault, warning
 from blahp_py.admin.doctor.gahp_client import GahpClient, Refusal, Silence
 from blahp_py.admin.doctor.survey import Survey, sample_job
-from blahp_py.admin.offline.ads import Ad, text, value
-from blahp_py.admin.offline.gridmanager import build_submit_ad
-from blahp_py.admin.offline.reading import read_ads
+from blahp_py.admin.translate.ads import Ad, text, value
+from blahp_py.admin.translate.gridmanager import build_submit_ad
+from blahp_py.admin.translate.reading import read_ads
 
 WAIT_SECONDS = 180
 _IDLE, _RUNNING, _COMPLETED = 1, 2, 4

@@ -8,8 +8,8 @@ import classad2
 from blahp_py.admin.common.cluster import Cluster
 from blahp_py.admin.common.htcondor import HTCondor
 from blahp_py.admin.common.lines import place_of_setting
-from blahp_py.admin.offline.ads import Ad
-from blahp_py.admin.offline.chain import Chain
+from blahp_py.admin.translate.ads import Ad
+from blahp_py.admin.translate.chain import Chain
 from blahp_py.config.loading import Config, load_config
 from blahp_py.config.places import Places
 from blahp_py.config.pools import Pool, Target

@@ -10,9 +10,9 @@ import typer
 
 from blahp_py.admin.common.output import JsonOption, warn
 from blahp_py.admin.nodes.naming import named_nodes
-from blahp_py.admin.querying.formats import CsvOption, Format, Row, print_rows
-from blahp_py.admin.querying.options import ArchiveOption, GatewayOption
-from blahp_py.admin.querying.times import local_time, parse_time
+from blahp_py.admin.common.formats import CsvOption, Format, Row, print_rows
+from blahp_py.admin.common.archive_options import ArchiveOption, GatewayOption
+from blahp_py.admin.common.times import local_time, parse_time
 from blahp_py.backfill import orders
 from blahp_py.guard.blocks import touches
 from blahp_py.ledger.records import Decision
@@ -35,7 +35,7 @@ def standing(
     gateway: GatewayOption = "", as_json: JsonOption = False, as_csv: CsvOption = False, url: ArchiveOption = None
 ) -> None:
     """List the nodes that are blocked or on trial."""
-    from blahp_py.admin.querying.opening import current_archive
+    from blahp_py.admin.common.archive import current_archive
     from blahp_py.archive.nodes import blocks_by_gateway, node_history
 
     form = Format.chosen(as_json, as_csv)
@@ -61,7 +61,7 @@ def history(
     url: ArchiveOption = None,
 ) -> None:
     """List every block, trial and unblock, newest first."""
-    from blahp_py.admin.querying.opening import current_archive
+    from blahp_py.admin.common.archive import current_archive
     from blahp_py.archive.nodes import node_history
 
     form, asked = Format.chosen(as_json, as_csv), None if nodes is None else named_nodes(nodes)

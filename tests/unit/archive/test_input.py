@@ -6,7 +6,7 @@ from datetime import UTC
 
 import pytest
 
-from blahp_py.admin.querying.times import parse_time
+from blahp_py.admin.common.times import parse_time
 from blahp_py.archive import reports
 from blahp_py.archive.copying.ledgers import find_ledgers
 from blahp_py.archive.database import Archive

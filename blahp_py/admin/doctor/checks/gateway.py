@@ -7,8 +7,8 @@ from pathlib import Path
 from blahp_py.admin.common.lines import place_named_in
 from blahp_py.admin.doctor.finding import Findings, fault, warning
 from blahp_py.admin.doctor.survey import Survey, sample_job
-from blahp_py.admin.offline.chain import Chain
-from blahp_py.admin.offline.origins import origins
+from blahp_py.admin.translate.chain import Chain
+from blahp_py.admin.translate.origins import origins
 from blahp_py.config.loading import Config
 from blahp_py.errors import SiteError
 from blahp_py.translate.templates import DIRECTIVES, SCRIPT

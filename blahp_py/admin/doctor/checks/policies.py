@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from blahp_py.admin.doctor.finding import Findings, fault, warning
 from blahp_py.admin.doctor.survey import Survey, sample_job
-from blahp_py.admin.offline.ads import Ad
-from blahp_py.admin.offline.routing import evaluate, queued
+from blahp_py.admin.translate.ads import Ad
+from blahp_py.admin.translate.routing import evaluate, queued
 from blahp_py.errors import SiteError
 
 _POLICIES = {"SYSTEM_PERIODIC_HOLD": "holds", "SYSTEM_PERIODIC_REMOVE": "removes"}

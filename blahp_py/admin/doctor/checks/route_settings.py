@@ -8,7 +8,7 @@ import classad2
 
 from blahp_py.admin.doctor.finding import Findings, fault
 from blahp_py.admin.doctor.survey import Survey
-from blahp_py.admin.offline.ads import value
+from blahp_py.admin.translate.ads import value
 from blahp_py.text import excerpt
 
 _NUMBERS = (

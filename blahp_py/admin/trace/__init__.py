@@ -5,9 +5,9 @@ from typing import Annotated, Any
 import typer
 
 from blahp_py.admin.common.output import JsonOption, print_json, warn
-from blahp_py.admin.querying.formats import CsvOption, Format, for_programs, print_rows
-from blahp_py.admin.querying.options import ArchiveOption, GatewayOption
-from blahp_py.admin.querying.tracing import print_jobs
+from blahp_py.admin.common.formats import CsvOption, Format, for_programs, print_rows
+from blahp_py.admin.common.archive_options import ArchiveOption, GatewayOption
+from blahp_py.admin.trace.printing import print_jobs
 from blahp_py.archive.kept_file import Readable, kept_file
 from blahp_py.archive.records import Attempt
 from blahp_py.archive.trace import Job, Moment, find_jobs, script_of
@@ -35,7 +35,7 @@ def command(
                 _print(form, jobs, kept if script else None)
                 return
     # Takes longer to import than all of the above takes to run.
-    from blahp_py.admin.querying.opening import current_archive
+    from blahp_py.admin.common.archive import current_archive
 
     with current_archive(url) as archive:
         jobs = find_jobs(archive, job_id, gateway)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from blahp_py.admin.common.columns import bold, print_if_simple
-from blahp_py.admin.querying.times import duration, local_time
+from blahp_py.admin.common.times import duration, local_time
 from blahp_py.archive.kept_file import Readable, kept_file
 from blahp_py.archive.records import Attempt
 from blahp_py.archive.trace import Job, find_jobs, legible, script_of

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from blahp_py.admin.hosted_ce.bundle import Files
+from blahp_py.admin.hosted.bundle import Files
 from blahp_py.errors import BadRequest, GatewayError
 from blahp_py.host.account import user_name
 from blahp_py.text import excerpt, one_line

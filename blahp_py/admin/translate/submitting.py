@@ -5,8 +5,8 @@ import re
 
 from blahp_py.admin.common.htcondor import HTCondor
 from blahp_py.admin.common.tools import run_tool
-from blahp_py.admin.offline.ads import Ad
-from blahp_py.admin.offline.reading import long_ads
+from blahp_py.admin.translate.ads import Ad
+from blahp_py.admin.translate.reading import long_ads
 from blahp_py.errors import BadRequest
 from blahp_py.host.memory_file import memory_file, text_of
 from blahp_py.text import excerpt, one_line

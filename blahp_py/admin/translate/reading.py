@@ -8,7 +8,7 @@ from typing import Any
 
 import classad2
 
-from blahp_py.admin.offline.ads import Ad, has
+from blahp_py.admin.translate.ads import Ad, has
 from blahp_py.errors import BadRequest
 from blahp_py.text import excerpt
 from blahp_py.translate.ad import STRING, parse_ad

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from blahp_py.admin.common.lines import place_of_setting, places_of
-from blahp_py.admin.offline.ads import has
-from blahp_py.admin.offline.chain import Preview
+from blahp_py.admin.translate.ads import has
+from blahp_py.admin.translate.chain import Preview
 from blahp_py.backfill import orders
 from blahp_py.config.loading import Config, ShellFile
 from blahp_py.config.settings import Settings

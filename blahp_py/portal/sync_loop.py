@@ -20,7 +20,7 @@ STEP_SECONDS = 2
 STALE_SECONDS = 60
 
 
-class Keeper:
+class SyncLoop:
     """One thread runs it, and any may read its attributes. An archive that it cannot write, it only watches."""
 
     def __init__(self, archive: Archive, syncer: Syncer | None = None) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
-from blahp_py.admin.auditing.witnesses import GridJob, QueuedJob, Schedd
+from blahp_py.admin.audit.queues import GridJob, QueuedJob, Schedd
 from blahp_py.archive.records import Attempt
 from blahp_py.job.tag import Tag
 

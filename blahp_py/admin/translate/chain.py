@@ -4,9 +4,9 @@ import time
 from dataclasses import dataclass, field
 
 from blahp_py.admin.common.htcondor import HTCondor
-from blahp_py.admin.offline.ads import Ad, has
-from blahp_py.admin.offline.gridmanager import build_submit_ad
-from blahp_py.admin.offline.routing import queued, routed
+from blahp_py.admin.translate.ads import Ad, has
+from blahp_py.admin.translate.gridmanager import build_submit_ad
+from blahp_py.admin.translate.routing import queued, routed
 from blahp_py.guard.avoidance import Layout, Wishes, avoidance
 from blahp_py.guard.blocks import Blocks, scopes_of
 from blahp_py.job.tag import Tag

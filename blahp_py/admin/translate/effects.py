@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from blahp_py.admin.offline.ads import Ad, copy_of, value
-from blahp_py.admin.offline.chain import Chain, Preview
+from blahp_py.admin.translate.ads import Ad, copy_of, value
+from blahp_py.admin.translate.chain import Chain, Preview
 from blahp_py.errors import GatewayError
 from blahp_py.translate.translator import Translation
 

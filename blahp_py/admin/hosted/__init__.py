@@ -1,4 +1,4 @@
-"""`blahp-py hosted`"""
+"""`blahp-py hosted` puts the gateway into a home on a login node, where HTCondor's remote_gahp looks for blahpd."""
 
 import platform
 import re
@@ -9,8 +9,8 @@ from typing import Annotated
 import typer
 
 from blahp_py.admin.common.output import print_line
-from blahp_py.admin.hosted_ce import bundle
-from blahp_py.admin.hosted_ce.login import Login
+from blahp_py.admin.hosted import bundle
+from blahp_py.admin.hosted.login import Login
 from blahp_py.errors import BadRequest
 from blahp_py.text import excerpt
 

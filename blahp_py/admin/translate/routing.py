@@ -8,8 +8,8 @@ import classad2
 
 from blahp_py.admin.common.htcondor import HTCondor
 from blahp_py.admin.common.tools import run_tool
-from blahp_py.admin.offline.ads import Ad, copy_of, job_id, text, value
-from blahp_py.admin.offline.reading import long_ads, string_expression
+from blahp_py.admin.translate.ads import Ad, copy_of, job_id, text, value
+from blahp_py.admin.translate.reading import long_ads, string_expression
 from blahp_py.errors import BadRequest, GatewayError, SiteError
 from blahp_py.host.memory_file import memory_file, text_of
 from blahp_py.text import one_line

@@ -5,8 +5,8 @@ import re
 
 import classad2
 
-from blahp_py.admin.offline.ads import Ad, has, text, value
-from blahp_py.admin.offline.reading import parse_expression, string_expression
+from blahp_py.admin.translate.ads import Ad, has, text, value
+from blahp_py.admin.translate.reading import parse_expression, string_expression
 from blahp_py.errors import BadRequest
 from blahp_py.job.job_directory import PREFIX, job_directory
 

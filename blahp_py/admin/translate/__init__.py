@@ -1,4 +1,4 @@
-"""`blahp-py translate`"""
+"""`blahp-py translate` follows the chain from a job to its batch script with no daemon: a file for each link."""
 
 import contextlib
 import dataclasses
@@ -13,13 +13,13 @@ import typer
 
 from blahp_py.admin.common.htcondor import HTCondor
 from blahp_py.admin.common.output import JsonOption, plain, print_json, print_line, print_table, warn
-from blahp_py.admin.offline.ads import Ad, has, job_id, value
-from blahp_py.admin.offline.chain import Chain, Preview
-from blahp_py.admin.offline.effects import effects
-from blahp_py.admin.offline.origins import origins
-from blahp_py.admin.offline.reading import read_ads, read_text
-from blahp_py.admin.offline.routing import GRID
-from blahp_py.admin.offline.submitting import custom_attributes, submitted_jobs
+from blahp_py.admin.translate.ads import Ad, has, job_id, value
+from blahp_py.admin.translate.chain import Chain, Preview
+from blahp_py.admin.translate.effects import effects
+from blahp_py.admin.translate.origins import origins
+from blahp_py.admin.translate.reading import read_ads, read_text
+from blahp_py.admin.translate.routing import GRID
+from blahp_py.admin.translate.submitting import custom_attributes, submitted_jobs
 from blahp_py.backfill import orders
 from blahp_py.config.loading import checked_config
 from blahp_py.errors import BadRequest

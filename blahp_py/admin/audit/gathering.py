@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 
 import sqlalchemy as sa
 
-from blahp_py.admin.auditing import witnesses
-from blahp_py.admin.auditing.comparison import Finding, Kind, Views, compare
+from blahp_py.admin.audit import queues
+from blahp_py.admin.audit.comparison import Finding, Kind, Views, compare
 from blahp_py.archive import bulk
 from blahp_py.archive.database import Archive
 from blahp_py.archive.jobs import ATTEMPT_COLUMNS
@@ -23,14 +23,14 @@ MAX_CLUSTERS = 20
 
 
 def audit(
-    archive: Archive, slurm: witnesses.Slurm, grace_seconds: float, update: Callable[[], object]
+    archive: Archive, slurm: queues.Slurm, grace_seconds: float, update: Callable[[], object]
 ) -> list[Finding]:
     """`update` brings the archive up to date. Slurm is asked first: the others then know all jobs that it lists."""
     update()
     settled_before = time.time() - grace_seconds
     mirrored_before = _mirrored(archive)
     listings, silent = _ask_clusters(archive, slurm)
-    schedd = witnesses.ask_schedd()
+    schedd = queues.ask_schedd()
     update()
     with archive.reading() as connection:
         known = [
@@ -42,7 +42,7 @@ def audit(
     return [*compare(views), *silent, *_faulty_sources(archive)]
 
 
-def cancel_orphans(slurm: witnesses.Slurm, findings: list[Finding]) -> None:
+def cancel_orphans(slurm: queues.Slurm, findings: list[Finding]) -> None:
     orphans = [finding for finding in findings if finding.kind is Kind.ORPHAN]
     for cluster in {orphan.cluster for orphan in orphans}:
         for slurm_ids in bulk.batches([orphan.slurm_id for orphan in orphans if orphan.cluster == cluster]):
@@ -50,8 +50,8 @@ def cancel_orphans(slurm: witnesses.Slurm, findings: list[Finding]) -> None:
 
 
 def _ask_clusters(
-    archive: Archive, slurm: witnesses.Slurm
-) -> tuple[dict[str, list[witnesses.QueuedJob]], list[Finding]]:
+    archive: Archive, slurm: queues.Slurm
+) -> tuple[dict[str, list[queues.QueuedJob]], list[Finding]]:
     """Another cluster's silence is a finding, if it should have jobs of ours."""
     in_use = {count.cluster for count in live_counts(archive, archive.gateway)}
     others = (in_use | {total.cluster for total in totals(archive, archive.gateway)}) - {
@@ -70,7 +70,7 @@ def _ask_clusters(
 
 
 def _attempts(
-    connection: sa.Connection, gateway: str, slurm: dict[str, list[witnesses.QueuedJob]], schedd: witnesses.Schedd
+    connection: sa.Connection, gateway: str, slurm: dict[str, list[queues.QueuedJob]], schedd: queues.Schedd
 ) -> Iterator[Attempt]:
     a = attempts.c
     tags = [job.name for jobs in slurm.values() for job in jobs if Tag.parse(job.name)]

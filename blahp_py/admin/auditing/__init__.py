@@ -1,1 +1,0 @@
-"""Holds this gateway's part of the archive against what Slurm and the schedd say now."""

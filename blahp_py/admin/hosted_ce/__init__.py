@@ -1,1 +1,0 @@
-"""Puts the gateway into a home on a login node, where HTCondor's remote_gahp looks for blahpd."""

@@ -1,1 +1,0 @@
-"""The chain from a job to its batch script, followed with no daemon: a file for each link."""
