@@ -4,15 +4,14 @@ import importlib
 import io
 import os
 import sys
-from typing import TYPE_CHECKING
 
+import typer
+
+from blahp_py.admin.common.top_options import options
 from blahp_py.errors import GatewayError, SiteError
 from blahp_py.text import printable
 
-if TYPE_CHECKING:
-    import typer
-
-# Each is a module of this package with a function `command`, whose docstring is its help, or a Typer of that name.
+# Each is a module or package here with a function `command`, whose docstring is its help, or a Typer of that name.
 COMMANDS: list[str] = [
     "translate",
     "config",
@@ -47,27 +46,13 @@ def main() -> None:
 
 def _run(words: list[str]) -> None:
     try:
-        if not _is_answered_at_once(words):
-            _application(words[:1])(prog_name="blahp-py")
+        _application(words[:1])(prog_name="blahp-py")
     finally:
         sys.stdout.flush()
 
 
-def _is_answered_at_once(words: list[str]) -> bool:
-    """Typer takes longer to start than the commonest look-up takes to finish."""
-    if len(words) != 2 or words[0] != "trace" or words[1].startswith("-"):
-        return False
-    from blahp_py.admin.trace.printing import print_if_kept
-
-    return print_if_kept(words[1])
-
-
-def _application(first_word: list[str]) -> "typer.Typer":
+def _application(first_word: list[str]) -> typer.Typer:
     """Imports only the command that was named, so that none waits for the libraries of another."""
-    import typer
-
-    from blahp_py.admin.common.top_options import options
-
     application = typer.Typer(
         no_args_is_help=True,
         add_completion=False,

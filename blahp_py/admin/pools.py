@@ -6,11 +6,11 @@ from typing import Annotated
 
 import typer
 
+from blahp_py.admin.common.archive import current_archive
+from blahp_py.admin.common.formats import CsvOption, Format, Row, print_rows
 from blahp_py.admin.common.orders import ReasonOption, give_orders
 from blahp_py.admin.common.output import JsonOption, print_line, warn
 from blahp_py.admin.common.subcommands import is_alone
-from blahp_py.admin.common.formats import CsvOption, Format, Row, print_rows
-from blahp_py.admin.common.archive import current_archive
 from blahp_py.admin.common.times import local_time
 from blahp_py.archive.decisions import ArchivedDecision, decisions
 from blahp_py.archive.standby import live_by_queue

@@ -8,10 +8,10 @@ from typing import Annotated
 
 import typer
 
-from blahp_py.admin.common.output import JsonOption
-from blahp_py.admin.common.formats import CsvOption, Format, Row, print_rows
 from blahp_py.admin.common.archive import current_archive
 from blahp_py.admin.common.archive_options import ArchiveOption, GatewayOption
+from blahp_py.admin.common.formats import CsvOption, Format, Row, print_rows
+from blahp_py.admin.common.output import JsonOption
 from blahp_py.admin.common.times import duration, parse_day
 from blahp_py.admin.common.words import choices_in
 from blahp_py.archive.reports import Grouping, ReportRow, report

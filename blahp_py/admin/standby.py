@@ -5,14 +5,14 @@ import time
 
 import typer
 
+from blahp_py.admin.common.archive import catch_up
+from blahp_py.admin.common.formats import for_programs
 from blahp_py.admin.common.htcondor import ConfigOption, HTCondor
 from blahp_py.admin.common.orders import ReasonOption, give_orders
 from blahp_py.admin.common.output import JsonOption, print_json, print_line, warn
 from blahp_py.admin.common.subcommands import is_alone
-from blahp_py.admin.common.tools import run_tool
-from blahp_py.admin.common.formats import for_programs
-from blahp_py.admin.common.archive import catch_up
 from blahp_py.admin.common.times import local_time
+from blahp_py.admin.common.tools import run_tool
 from blahp_py.archive.database import Archive
 from blahp_py.archive.standby import retirement
 from blahp_py.backfill import orders

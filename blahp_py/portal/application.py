@@ -17,8 +17,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from blahp_py.archive.database import Archive
 from blahp_py.archive.location import ArchiveError
 from blahp_py.errors import BadRequest
-from blahp_py.portal.sync_loop import SyncLoop
 from blahp_py.portal.metrics import Metrics
+from blahp_py.portal.sync_loop import SyncLoop
 from blahp_py.portal.views import Views
 
 HEADERS = {

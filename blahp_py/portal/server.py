@@ -16,8 +16,8 @@ from starlette.types import ASGIApp
 from blahp_py.archive.database import Archive
 from blahp_py.errors import GatewayError
 from blahp_py.portal.application import monitoring_application, portal_application
-from blahp_py.portal.sync_loop import SyncLoop
 from blahp_py.portal.metrics import Metrics
+from blahp_py.portal.sync_loop import SyncLoop
 from blahp_py.text import excerpt
 
 log = logging.getLogger(__name__)

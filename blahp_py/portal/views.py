@@ -24,8 +24,8 @@ from blahp_py.errors import BadRequest
 from blahp_py.guard.blocks import nodes_in, touches
 from blahp_py.portal import wording
 from blahp_py.portal.blocks import current_blocks
-from blahp_py.portal.sync_loop import STALE_SECONDS, SyncLoop
 from blahp_py.portal.plot import SPANS, Plot
+from blahp_py.portal.sync_loop import STALE_SECONDS, SyncLoop
 from blahp_py.text import excerpt
 
 LATEST_ATTEMPTS = 12

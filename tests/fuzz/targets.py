@@ -7,10 +7,10 @@ import os
 import tomllib
 from pathlib import Path
 
-from blahp_py.admin.translate.chain import Chain
-from blahp_py.admin.translate.reading import read_ads
 from blahp_py.admin.common.formats import for_programs
 from blahp_py.admin.common.times import local_time
+from blahp_py.admin.translate.chain import Chain
+from blahp_py.admin.translate.reading import read_ads
 from blahp_py.backfill import orders
 from blahp_py.config.checking import with_setting
 from blahp_py.config.loading import Config

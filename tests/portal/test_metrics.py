@@ -14,8 +14,8 @@ from blahp_py.backfill import orders
 from blahp_py.job.attempt import End
 from blahp_py.ledger.records import Decision
 from blahp_py.portal import sync_loop as sync_loop_module
-from blahp_py.portal.sync_loop import SyncLoop
 from blahp_py.portal.metrics import MAX_GROUPS, OTHER, Metrics
+from blahp_py.portal.sync_loop import SyncLoop
 from tests.support.archive import Gateway
 from tests.support.portal import SHIPPED, add_decisions, samples
 

@@ -10,7 +10,7 @@ from tests.unit.test_reference_pages import ROOT, first_column
 PHRASES = first_column("troubleshooting.md", "The site", "The job", "Held after it reached Slurm")
 MODULES = [
     ast.parse(path.read_text())
-    for pattern in ("errors.py", "gateway/**/*.py", "guard/*.py", "job/*.py", "protocol/*.py", "translate/*.py")
+    for pattern in ("errors.py", "gateway/**/*.py", "guard/node*.py", "job/*.py", "protocol/*.py", "translate/*.py")
     for path in sorted(ROOT.glob(f"blahp_py/{pattern}"))
 ]
 # A failed ping or hold request holds nothing, and a gridmanager that has left reads nothing.

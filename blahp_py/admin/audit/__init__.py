@@ -9,9 +9,9 @@ import typer
 from blahp_py.admin.audit.comparison import Finding, Kind
 from blahp_py.admin.audit.gathering import audit, cancel_orphans
 from blahp_py.admin.audit.queues import Slurm
-from blahp_py.admin.common.output import JsonOption, warn
-from blahp_py.admin.common.formats import CsvOption, Format, print_rows
 from blahp_py.admin.common.archive import catch_up, lacks_other_users
+from blahp_py.admin.common.formats import CsvOption, Format, print_rows
+from blahp_py.admin.common.output import JsonOption, warn
 from blahp_py.archive.database import Archive
 from blahp_py.config.loading import load_config
 from blahp_py.config.places import Places

@@ -22,9 +22,7 @@ MAX_CLUSTERS = 20
 """A ledger can name any number."""
 
 
-def audit(
-    archive: Archive, slurm: queues.Slurm, grace_seconds: float, update: Callable[[], object]
-) -> list[Finding]:
+def audit(archive: Archive, slurm: queues.Slurm, grace_seconds: float, update: Callable[[], object]) -> list[Finding]:
     """`update` brings the archive up to date. Slurm is asked first: the others then know all jobs that it lists."""
     update()
     settled_before = time.time() - grace_seconds
@@ -49,9 +47,7 @@ def cancel_orphans(slurm: queues.Slurm, findings: list[Finding]) -> None:
             slurm.cancel(cluster, slurm_ids)
 
 
-def _ask_clusters(
-    archive: Archive, slurm: queues.Slurm
-) -> tuple[dict[str, list[queues.QueuedJob]], list[Finding]]:
+def _ask_clusters(archive: Archive, slurm: queues.Slurm) -> tuple[dict[str, list[queues.QueuedJob]], list[Finding]]:
     """Another cluster's silence is a finding, if it should have jobs of ours."""
     in_use = {count.cluster for count in live_counts(archive, archive.gateway)}
     others = (in_use | {total.cluster for total in totals(archive, archive.gateway)}) - {

@@ -1,4 +1,4 @@
-"""Prints the simple tables without Rich, which takes long to import and then a millisecond a row."""
+"""Prints the simple tables without Rich, which takes a millisecond a row."""
 
 import os
 import sys

@@ -9,13 +9,13 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from blahp_py.admin.common.output import warn
-from blahp_py.admin.jobs import classads
-from blahp_py.admin.common.formats import CsvOption, Format, Row, print_as_they_are, print_rows
 from blahp_py.admin.common.archive import current_archive
 from blahp_py.admin.common.archive_options import ArchiveOption
+from blahp_py.admin.common.formats import CsvOption, Format, Row, print_as_they_are, print_rows
+from blahp_py.admin.common.output import warn
 from blahp_py.admin.common.times import duration, local_time, parse_time
 from blahp_py.admin.common.words import choices_in, words_in
+from blahp_py.admin.jobs import classads
 from blahp_py.archive import ads
 from blahp_py.archive.database import Archive
 from blahp_py.archive.jobs import OUTCOMES, JobFilter, list_attempts, list_attempts_with_ads, list_condor_jobs

@@ -2,11 +2,11 @@
 
 import typer
 
+from blahp_py.admin.common.archive_options import ArchiveOption, GatewayOption
+from blahp_py.admin.common.formats import CsvOption
 from blahp_py.admin.common.output import JsonOption
 from blahp_py.admin.common.subcommands import is_alone
 from blahp_py.admin.nodes import blocking, listing, monitoring
-from blahp_py.admin.common.formats import CsvOption
-from blahp_py.admin.common.archive_options import ArchiveOption, GatewayOption
 
 command = typer.Typer(rich_markup_mode=None)
 command.command("list")(listing.standing)

@@ -8,8 +8,8 @@ import typer
 from blahp_py.admin.common.cluster import Cluster
 from blahp_py.admin.common.orders import ReasonOption, give_orders
 from blahp_py.admin.common.output import print_line, warn
-from blahp_py.admin.nodes.naming import named_nodes
 from blahp_py.admin.common.words import words_in
+from blahp_py.admin.nodes.naming import named_nodes
 from blahp_py.backfill import orders
 from blahp_py.config.loading import load_config
 from blahp_py.config.places import Places

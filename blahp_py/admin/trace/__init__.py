@@ -4,9 +4,9 @@ from typing import Annotated, Any
 
 import typer
 
-from blahp_py.admin.common.output import JsonOption, print_json, warn
-from blahp_py.admin.common.formats import CsvOption, Format, for_programs, print_rows
 from blahp_py.admin.common.archive_options import ArchiveOption, GatewayOption
+from blahp_py.admin.common.formats import CsvOption, Format, for_programs, print_rows
+from blahp_py.admin.common.output import JsonOption, print_json, warn
 from blahp_py.admin.trace.printing import print_jobs
 from blahp_py.archive.kept_file import Readable, kept_file
 from blahp_py.archive.records import Attempt

@@ -1,22 +1,12 @@
-"""Shows a traced job to a person. Imports would be most of a look-up's time, so this does without the libraries."""
+"""Shows a traced job to a person."""
 
-from collections.abc import Iterable, Sequence
-
-from blahp_py.admin.common.columns import bold, print_if_simple
+from blahp_py.admin.common.columns import bold
+from blahp_py.admin.common.output import print_table
 from blahp_py.admin.common.times import duration, local_time
-from blahp_py.archive.kept_file import Readable, kept_file
+from blahp_py.archive.kept_file import Readable
 from blahp_py.archive.records import Attempt
-from blahp_py.archive.trace import Job, find_jobs, legible, script_of
+from blahp_py.archive.trace import Job, legible, script_of
 from blahp_py.text import printable
-
-
-def print_if_kept(job_id: str) -> bool:
-    """All of a plain `blahp-py trace ID`, if the service keeps the archive current and has copied that job."""
-    jobs = []
-    with kept_file() as kept:
-        jobs = find_jobs(kept, job_id) if kept else []
-    print_jobs(jobs, None)
-    return bool(jobs)
 
 
 def print_jobs(jobs: list[Job], scripts_from: Readable | None) -> None:
@@ -37,9 +27,9 @@ def _print_job(job: Job) -> None:
     if job.attempts:
         print()
         headings = ["attempt", "Slurm job", "cluster", "partition", "account", "node", "cores", "ran", "state"]
-        _print_table(headings, (_attempt_row(number, row) for number, row in enumerate(job.attempts, 1)))
+        print_table(headings, (_attempt_row(number, row) for number, row in enumerate(job.attempts, 1)))
     print()
-    _print_table(["time", "of", "event", "detail"], ((local_time(at), *rest) for at, *rest in job.timeline))
+    print_table(["time", "of", "event", "detail"], ((local_time(at), *rest) for at, *rest in job.timeline))
 
 
 def _attempt_row(number: int, row: Attempt) -> list[object]:
@@ -51,11 +41,3 @@ def _print_scripts(job: Job, archive: Readable) -> None:
     for number, attempt in enumerate(job.attempts, 1):
         print(f"\n== The script of attempt {number} ==")
         print(legible(script_of(archive, attempt) or "(not recorded)").removesuffix("\n"))
-
-
-def _print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    rows = list(rows)
-    if not print_if_simple(headings, rows):
-        from blahp_py.admin.common.output import print_table
-
-        print_table(headings, rows)
