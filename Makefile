@@ -23,6 +23,7 @@ lint: $(VENV)/.installed
 	$(BIN)/shellcheck $(SHELL_SCRIPTS)
 
 sites:
+	container/run --suite bookworm --build-only
 	container/run --suite trixie --build-only
 	container/run --suite forky --build-only
 
@@ -51,7 +52,7 @@ shell:
 	@container/run
 
 clean-sites:
-	rm -rf --one-file-system $(addprefix $(or $(SITE_CACHE),/var/cache/blahp-py-site)/,trixie forky)
+	rm -rf --one-file-system $(addprefix $(or $(SITE_CACHE),/var/cache/blahp-py-site)/,bookworm trixie forky old-bash)
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -19,7 +19,7 @@ start_once = functools.cache(site.start)
 
 @pytest.fixture(autouse=True)
 def suite():
-    """The Debian suite that this test is running on: "trixie" or "forky"."""
+    """The Debian suite that this test is running on: "bookworm", "trixie" or "forky"."""
     return DEFAULT_SUITE
 
 

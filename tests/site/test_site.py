@@ -42,3 +42,11 @@ def test_stock_blahpd_is_there_to_compare_with():
         slurm.await_end(job)
         assert stock.final_status(job)["ExitCode"] == 3
     assert (ads.output(ad), slurm.field(job, "Requeue")) == ("text\n", "0")
+
+
+@pytest.mark.site("slurm", stock_timers=True)
+def test_stock_timers_are_the_defaults():
+    shown = site.sh("scontrol show config; scontrol show partition backfill").split()
+    settings = " ".join(shown).replace(" = ", "=").split()
+    assert {"KillWait=30", "MaxJobCount=10000", "SchedulerParameters=(null)", "GraceTime=300"} <= set(settings)
+    assert site.sh("condor_config_val PERIODIC_EXPR_INTERVAL") == "60"

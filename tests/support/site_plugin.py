@@ -4,6 +4,7 @@ The pytest that a developer starts only collects those tests. For each one, or e
 a second pytest through `container/run`. That one runs the tests and writes down its reports for the first to replay.
 """
 
+import functools
 import json
 import os
 import subprocess
@@ -14,7 +15,7 @@ from pathlib import Path
 import pytest
 
 CHECKOUT = Path(__file__).parents[2]
-SUITES = ("trixie", "forky")
+SUITES_WITH_HTCONDOR = ("trixie", "forky")
 DEFAULT_SUITE = os.environ.get("SITE_SUITE", "trixie")
 EXCHANGE = Path("/run/pytest")
 INSIDE = "SITE_PARTS" in os.environ
@@ -29,6 +30,14 @@ class Needs:
     suite: str
     shared: bool = False
     timeout: int = 300
+    stock_timers: bool = False
+    old_bash: bool = False
+
+    @property
+    def options(self):
+        """For container/run."""
+        flags = {"--stock-timers": self.stock_timers, "--old-bash": self.old_bash}
+        return ["--suite", self.suite, *(flag for flag, is_wanted in flags.items() if is_wanted)]
 
 
 NEEDS = pytest.StashKey[Needs]()
@@ -43,17 +52,18 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    config.addinivalue_line(
-        "markers", "site(*parts, shared=False, timeout=300): the parts to start; shared tests of a file use one boot"
-    )
+    config.addinivalue_line("markers", "site(*parts, **options): the site to start, as in docs/test-site.md")
+    config.addinivalue_line("markers", "suites(*names): run once on each of these Debian suites")
     config.addinivalue_line("markers", "both_suites: run on the old and on the new HTCondor and Slurm")
     if exchange := config.getoption("site_exchange"):
         config.pluginmanager.register(Inside(config, exchange))
 
 
 def pytest_generate_tests(metafunc):
-    if metafunc.definition.get_closest_marker("both_suites"):
-        metafunc.parametrize("suite", SUITES, indirect=True)
+    if marker := metafunc.definition.get_closest_marker("suites"):
+        metafunc.parametrize("suite", marker.args, indirect=True)
+    elif metafunc.definition.get_closest_marker("both_suites"):
+        metafunc.parametrize("suite", SUITES_WITH_HTCONDOR, indirect=True)
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -63,7 +73,7 @@ def pytest_collection_modifyitems(config, items):
             needs = item.stash[NEEDS] = _needs(item)
             item.stash[PLAIN_ID] = item.stash[GROUP] = item.nodeid
             if needs.shared:
-                item.stash[GROUP] = "-".join([item.path.stem, needs.suite, *needs.parts])
+                item.stash[GROUP] = "-".join([item.path.stem, *needs.options, *needs.parts])
                 if config.pluginmanager.hasplugin("xdist"):
                     item.add_marker(pytest.mark.xdist_group(item.stash[GROUP]))
 
@@ -94,7 +104,22 @@ def _group(item):
     return [other for other in item.session.items if (other.path, other.stash.get(GROUP, None)) == key]
 
 
+@functools.cache
+def _why_no_old_bash():
+    done = subprocess.run([CHECKOUT / "container/get-old-bash"], capture_output=True, text=True)
+    return done.stderr.strip() if done.returncode else None
+
+
+def _skip(item, reason):
+    path, line, _ = item.location
+    return [pytest.TestReport(item.nodeid, item.location, {}, "skipped", (path, line + 1, reason), "setup")]
+
+
 def _run_in_site(items):
+    if items[0].stash[NEEDS].old_bash and _why_no_old_bash():
+        for item in items:
+            item.stash[REPORTS] = _skip(item, _why_no_old_bash())
+        return
     with tempfile.TemporaryDirectory() as folder:
         wanted, written = Path(folder, "wanted.json"), Path(folder, "reports.jsonl")
         wanted.write_text(json.dumps([item.stash[PLAIN_ID] for item in items]))
@@ -106,8 +131,8 @@ def _run_in_site(items):
 
 
 def _start_inner_pytest(items, folder):
-    config, suite = items[0].config, items[0].stash[NEEDS].suite
-    site = [CHECKOUT / "container/run", "--suite", suite, "--start", "", "--bind", f"{folder}:{EXCHANGE}"]
+    config, needs = items[0].config, items[0].stash[NEEDS]
+    site = [CHECKOUT / "container/run", *needs.options, "--start", "", "--bind", f"{folder}:{EXCHANGE}"]
     # Plugins are left out because each costs every test its import. `addopts` names an option of one of them.
     inner = ["env", "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1", "python", "-m", "pytest", "-p", "no:cacheprovider"]
     options = ["-o", "addopts=--import-mode=importlib", f"--site-exchange={EXCHANGE}"]
