@@ -15,6 +15,7 @@ class Settings:
     slurmrestd_url: str = ""
     max_submits_per_second: float = 0
     retention_days: int = 180
+    report_only: bool = False
     node_guard_failures: int = 5
     node_guard_block_minutes: float = 10
     pools: tuple[Pool, ...] = ()

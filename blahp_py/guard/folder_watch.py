@@ -6,8 +6,9 @@ from collections import defaultdict
 from collections.abc import Callable, Collection
 
 from blahp_py.concurrency.workers import spawn
-from blahp_py.guard.black_holes import QUICK_SECONDS, TRIAL_FAILURES, WINDOW_SECONDS
+from blahp_py.guard.black_holes import TRIAL_FAILURES, WINDOW_SECONDS
 from blahp_py.guard.host import GuardHost, loop_time
+from blahp_py.guard.runs import QUICK_SECONDS
 from blahp_py.job.attempt import Attempt, State
 from blahp_py.job.evidence import Phase
 from blahp_py.job.exit_record import ExitRecord
@@ -19,17 +20,17 @@ LISTING_DELAY = 8
 """A node that cannot see the folders leaves no trace there. So long after jobs begin to move, Slurm is asked."""
 LISTING_GAP = 60
 """It is asked for that reason at most so often."""
-CONFIRMATION_SECONDS = 1
-"""A script marks its end just before Slurm learns of it."""
+CONFIRMATION_SECONDS = 2
+"""A script marks its end just before Slurm learns of it, and jobs elsewhere need a moment to outlive it."""
 
 
 class FolderWatch:
     """Knows jobs by their tags."""
 
-    def __init__(self, host: GuardHost, is_news: Callable[[str, str], bool]) -> None:
-        """`is_news` says whether a failure could change anything, given a cluster and a node."""
+    def __init__(self, host: GuardHost, is_open_case: Callable[[str, str], bool]) -> None:
+        """`is_open_case` says whether a failure is worth a listing, given a cluster and a node."""
         self._host = host
-        self._is_news = is_news
+        self._is_open_case = is_open_case
         self._pending: dict[str, None] = {}
         """Oldest first."""
         self._young: dict[str, float] = {}
@@ -106,7 +107,7 @@ class FolderWatch:
 
     def _note_end(self, cluster: str, record: ExitRecord) -> None:
         node = record.node.lower()
-        if not (node and _has_failed_quickly(record) and self._is_news(cluster, node)):
+        if not (node and _has_failed_quickly(record) and self._is_open_case(cluster, node)):
             return
         now, times = loop_time(), self._failed_at[cluster, node]
         times[:] = [*times[1 - TRIAL_FAILURES :], now]

@@ -1,7 +1,6 @@
 """The node guard: judges each listing, follows the admins' orders, and keeps new and pending jobs off blocked nodes."""
 
 import asyncio
-import logging
 import re
 from collections import deque
 from collections.abc import Collection, Mapping
@@ -9,28 +8,21 @@ from enum import Enum
 
 from blahp_py.concurrency.workers import spawn, wait_for_event
 from blahp_py.errors import GatewayError
-from blahp_py.guard import black_holes
 from blahp_py.guard.avoidance import Wishes, avoidance
-from blahp_py.guard.black_holes import Detector, Rules, Run
 from blahp_py.guard.blocklist import Blocklist
 from blahp_py.guard.blocks import is_own, scopes_of
 from blahp_py.guard.cluster_info import ClusterInfo
 from blahp_py.guard.folder_watch import FolderWatch
 from blahp_py.guard.host import GuardHost, loop_time
+from blahp_py.guard.own_blocks import OwnBlocks
 from blahp_py.guard.pending_jobs import PendingJobs
 from blahp_py.job.attempt import Attempt, State
 from blahp_py.job.slurm_job import SlurmJob
-from blahp_py.job.tag import Tag
 from blahp_py.slurm.interface import Refused
 from blahp_py.translate.destination import Destination
 
-log = logging.getLogger(__name__)
-
 TICK = 1
 LONGEST_SLEEP = 3600
-USUAL_CLUSTER_SIZE = 4
-"""Where Slurm hides its nodes, we assume few."""
-_FAILED = ("FAILED", "NODE_FAIL", "BOOT_FAIL")
 
 
 class Blocked(Refused):
@@ -54,10 +46,8 @@ class NodeGuard:
         self._clusters = ClusterInfo(host)
         self._blocklist = Blocklist(host, on_change=lambda cluster: self._pending_jobs.update(cluster))
         self._pending_jobs: PendingJobs = PendingJobs(host, self._blocklist, self._clusters)
-        self._folders = FolderWatch(host, self._is_news)
-        self._detectors: dict[str, Detector] = {}
-        self._partitions: dict[str, set[str]] = {}
-        """By cluster, those in which this user's jobs have run."""
+        self._folders = FolderWatch(host, self._is_open_case)
+        self._own_blocks_by_cluster: dict[str, OwnBlocks] = {}
         self._queued: deque[str] = deque()
         """The tags of jobs that are pending or held, which a new order would apply to."""
         self._has_new_listing = True
@@ -100,16 +90,12 @@ class NodeGuard:
 
     def on_listing(self, listed_cluster: str, listing: Mapping[str, SlurmJob]) -> None:
         """Takes all of the user's jobs on one cluster, by id."""
-        cluster, now = self._host.usual_name(listed_cluster), self._host.now()
-        jobs = listing.values()
-        recent = [job for job in jobs if job.started_at > now - black_holes.WINDOW_SECONDS and self._is_evidence(job)]
-        runs = {(job.id, job.started_at): run for job in recent if (run := run_of(job))}
-        self._detector(cluster).observe(runs, now)
-        self._partitions.setdefault(cluster, set()).update(job.partition for job in recent)
-        self._pending_jobs.note_requeued(cluster, {(j.id, j.restarts) for j in jobs if j.restarts and not j.node})
+        jobs = list(listing.values())
+        requeued = {(job.id, job.restarts) for job in jobs if job.restarts and not job.node}
+        self._pending_jobs.note_requeued(self._host.usual_name(listed_cluster), requeued)
         self._has_new_listing = True
         self._woken.set()
-        spawn(self._follow_up(listed_cluster))
+        spawn(self._judge_listing(listed_cluster, jobs))
 
     async def _run(self, first_round: "asyncio.Future[None]") -> None:
         await self._blocklist.current()
@@ -136,60 +122,29 @@ class NodeGuard:
         if self._is_on:
             self._folders.read_some()
         for cluster in await self._blocklist.follow():
-            await self._judge(cluster)
+            await self._own_blocks(cluster).judge()
 
-    async def _follow_up(self, listed_cluster: str) -> None:
-        cluster = self._host.usual_name(listed_cluster)
-        await self._judge(cluster)
-        if self._is_on and self._detector(cluster).is_undecided(self._blocklist.blocks, self._host.now()):
+    async def _judge_listing(self, listed_cluster: str, jobs: list[SlurmJob]) -> None:
+        own_blocks = self._own_blocks(listed_cluster)
+        await own_blocks.observe(jobs)
+        await own_blocks.judge()
+        if own_blocks.is_undecided():
             self._host.want_listing(listed_cluster, loop_time())
-
-    async def _judge(self, cluster: str) -> None:
-        detector, settings = self._detector(cluster), self._host.settings
-        blocks = await self._blocklist.current()
-        if blocks.own(cluster) or 0 < settings.node_guard_failures <= detector.longest_streak():
-            layout = await self._clusters.layout(cluster)
-            size = len(layout.of(",".join(self._partitions.get(cluster, ())))) or USUAL_CLUSTER_SIZE
-            rules = Rules(settings.node_guard_failures, 60 * settings.node_guard_block_minutes, size)
-            for decision in detector.decide(self._blocklist.blocks, rules, self._host.now()):
-                log.warning("node guard: %s %s: %s", decision.action, decision.subject, decision.reason)
-                self._blocklist.add(decision)
 
     @property
     def _is_on(self) -> bool:
         """Orders are followed in any case."""
         return self._host.settings.node_guard_failures > 0
 
-    def _detector(self, cluster: str) -> Detector:
-        if cluster not in self._detectors:
-            self._detectors[cluster] = Detector(self._host.user, cluster)
-        return self._detectors[cluster]
+    def _own_blocks(self, cluster: str) -> OwnBlocks:
+        name = self._host.usual_name(cluster)
+        if name not in self._own_blocks_by_cluster:
+            self._own_blocks_by_cluster[name] = OwnBlocks(self._host, self._blocklist, self._clusters, name)
+        return self._own_blocks_by_cluster[name]
 
-    def _is_evidence(self, job: SlurmJob) -> bool:
-        """A stray of ours fails at once by design, and a job on several nodes does not say which one is broken."""
-        if not job.node or "[" in job.node or "," in job.node:
-            return False
-        attempt = self._host.attempt(job.name)
-        if attempt is None:
-            return Tag.parse(job.name) is not None
-        return attempt.slurm_id == job.id or (attempt.slurm_id is None and not attempt.outcome)
-
-    def _is_news(self, cluster: str, node: str) -> bool:
-        """Whether quick failures on the node could change anything."""
-        cluster, now = self._host.usual_name(cluster), self._host.now()
-        is_blocked = any(name == node and is_own(each) for name, each in self._blocklist.blocks.in_force(cluster, now))
-        return not is_blocked and not self._detector(cluster).blames_payload(now)
+    def _is_open_case(self, cluster: str, node: str) -> bool:
+        return self._own_blocks(cluster).is_open_case(node)
 
 
 def _is_queued(attempt: Attempt | None) -> bool:
     return attempt is not None and attempt.state in (State.PENDING, State.HELD) and not attempt.outcome
-
-
-def run_of(job: SlurmJob) -> Run | None:
-    """None for a job that was preempted or cancelled early, or whose end Slurm does not show yet."""
-    node = job.node.lower()
-    if job.elapsed > black_holes.QUICK_SECONDS or (job.state == "COMPLETED" and not job.was_preempted):
-        return Run(node, job.started_at, job.elapsed, has_failed=False)
-    if job.was_preempted or job.state not in ("RUNNING", *_FAILED):
-        return None
-    return Run(node, job.started_at, job.elapsed, has_failed=job.has_ended, is_certain=job.has_ended)

@@ -1,6 +1,8 @@
 """The node guard on real nodes. A payload plays the broken node, by failing where $SLURMD_NODENAME says so."""
 
 import json
+import re
+import time
 from pathlib import Path
 
 import pytest
@@ -10,6 +12,7 @@ from tests.support import ads, site, slurm, transports
 from tests.support.gridmanager import Gahp, ad_text
 
 SETTINGS = "/etc/blahp-py/config.d/50-test.toml"
+GAHP_LOG = Path("/var/log/gahp-stderr.log")
 CHECKS = '["cvmfs-*"]\ngroups = ["vo:cms"]\n\n[disk]\ngroups = ["vo:cms", "vo:atlas"]\nsoft = true\n'
 
 
@@ -37,6 +40,14 @@ def run_on(gahp, node, script, count):
     return [gahp.submit(ads.job_ad(script, BatchExtraSubmitArgs=f"--nodelist={node}")) for _ in range(count)]
 
 
+def fail_on(gahp, node, count, meanwhile="true"):
+    """Slurm starts a job on n3 in the midst of the failures. Its times are whole seconds."""
+    for where, script, number in (node, "exit 1", 1), ("n3", meanwhile, 1), (node, "exit 1", count):
+        jobs = run_on(gahp, where, script, number)
+        site.wait(lambda jobs=jobs: {slurm.field(job, "State") for job in jobs} <= {"FAILED", "COMPLETED"}, "their end")
+        time.sleep(1)
+
+
 def test_a_black_hole_is_blocked_for_its_user_and_let_back_after_a_trial():
     """Nobody asks for a status, so the guard has to notice by itself."""
     site.write(SETTINGS, "node_guard_failures = 3\nnode_guard_block_minutes = 0.4\n")
@@ -44,16 +55,16 @@ def test_a_black_hole_is_blocked_for_its_user_and_let_back_after_a_trial():
         [running] = run_on(gahp, "n2", "sleep 600", 1)
         plain, choosy = parked(gahp), parked(gahp, BatchExtraSubmitArgs="-x n[2,4]")
         pinned, theirs = parked(gahp, BatchExtraSubmitArgs="-w n2"), parked(neighbour, "pilot2")
-        run_on(gahp, "n2", "exit 1", 3)
+        fail_on(gahp, "n2", 3)
         await_excluded({plain: "n2", choosy: "n[2,4]", pinned: "", theirs: ""})
         late = parked(gahp, BatchExtraSubmitArgs="--exclude=n1")
-        assert "n1,n2  # node guard: n2 (3 jobs in a row failed" in slurm.script(late)
+        assert re.search(r"n1,n2  # node guard: n2 \(3 jobs in a row failed .* 1 did well on n3", slurm.script(late))
         assert excluded(parked(neighbour, "pilot2")) == ""
         assert (slurm.field(running, "State"), site.sh("sinfo -hn n2 -p backfill -o %E")) == ("RUNNING", "none")
         gahp.cancel(running)
     with Gahp() as gahp:
         await_excluded({plain: "", choosy: "n[2,4]", late: "n1"})
-        run_on(gahp, "n2", "exit 1", 2)
+        fail_on(gahp, "n2", 2)
         await_excluded({plain: "n2", late: "n[1-2]"})
         first, second = (row for row in json.loads(nodes("history", "n2", "--json").stdout) if row["action"] == "block")
         assert first["reason"].startswith("In its trial, 2 jobs")
@@ -64,7 +75,7 @@ def test_a_black_hole_is_blocked_for_its_user_and_let_back_after_a_trial():
     assert json.loads(nodes("--json").stdout) == []
 
 
-def test_neither_preemption_nor_a_payload_that_fails_everywhere_blocks_a_node(gahp):
+def test_neither_preemption_nor_a_broken_payload_blocks_a_node_and_a_failure_to_launch_does(gahp):
     site.write(SETTINGS, "node_guard_failures = 2\n")
     waiting = parked(gahp)
     preempted = run_on(gahp, "n1", "trap 'exit 1' TERM; echo up; sleep 600 & wait", 3)
@@ -72,14 +83,19 @@ def test_neither_preemption_nor_a_payload_that_fails_everywhere_blocks_a_node(ga
     slurm.claim_nodes("n1", seconds=1)
     for job in preempted:
         gahp.final_status(job)
+
+    run_on(gahp, "n2", "exit 1", 6) + run_on(gahp, "n3", "exit 1", 6)
+    site.wait(lambda: "Nothing shows yet" in GAHP_LOG.read_text(), "the guard to name its suspects")
     assert history() == []
 
-    run_on(gahp, "n2", "exit 1", 2)
-    await_excluded({waiting: "n2"})
-    run_on(gahp, "n3", "exit 1", 2) + run_on(gahp, "n4", "exit 1", 2)
-    await_excluded({waiting: ""})
-    assert json.loads(nodes("--json").stdout) == []
-    assert "the payload is at fault" in nodes("history", "n2").stdout
+    site.run("scontrol", "update", "PartitionName=backfill", "State=DOWN")
+    doomed = run_on(gahp, "n4", "true", 2)
+    for job in doomed:  # As on a node that has lost the jobs' file system
+        site.run("scontrol", "update", f"JobId={slurm.job_id(job)}", "StdOut=/not/mounted")
+    site.run("scontrol", "update", "PartitionName=backfill", "State=UP")
+    site.wait(lambda: gahp.status(waiting) and excluded(waiting) == "n4", "the block", seconds=120)
+    assert history() == [("block", "n4")]
+    assert "block n4: Slurm could not start 2 jobs there" in GAHP_LOG.read_text()
 
 
 @pytest.mark.site("slurm", "dbd", "beta")
@@ -127,7 +143,7 @@ def test_every_transport_excludes_and_a_removed_node_stops_nothing(gahp):
     for transport in ("commands", "slurmrestd", *["pyslurm"] * transports.has_pyslurm()):
         transports.choose(transport)
         assert excluded(parked(gahp, BatchExtraSubmitArgs="-x n1")) == "n[1,3-4]", transport
-    assert "go through sbatch" not in Path("/var/log/gahp-stderr.log").read_text()
+    assert "go through sbatch" not in GAHP_LOG.read_text()
     slurm.CONFIG.write_text(slurm.CONFIG.read_text().replace("n[1-4]", "n[1-3]").replace("17004", "17003"))
     site.stop("slurmd-n4")
     site.restart("slurmctld")
