@@ -10,7 +10,7 @@ from tests.support import site
 from tests.support.gridmanager import Gahp
 from tests.support.site_plugin import DEFAULT_SUITE, NEEDS
 
-LOGS = ("syslog", "slurm/slurmctld*.log", "condor/JobRouterLog", "condor/GridmanagerLog.*", "gahp-stderr.log")
+LOGS = ("syslog", "slurm/slurmctld*.log", "condor*/JobRouterLog", "condor*/GridmanagerLog.*", "gahp-stderr.log")
 LOG_LINES = 25
 
 # Tests that share a boot start its parts once.

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from tests.support import condor, routes, site
+from tests.support import routes, site
 
 pytestmark = [pytest.mark.both_suites, pytest.mark.site("slurm", shared=True)]
 
@@ -81,9 +81,9 @@ ANONYMOUS = {"JobIdentity": None, "VirtualOrganisation": None, "x509UserProxySub
 IMITATION = ("universe = grid", "grid_resource = batch slurm", '+RoutedBy = "someone"')
 
 
-@pytest.fixture(scope="module", params=routes.HOSTS, autouse=True)
-def host(request):
-    routes.start_schedd(
+@pytest.fixture(scope="module", params=routes.HOSTS)
+def schedd(request):
+    return routes.start_schedd(
         request.param,
         "BACKFILL_MAX_CORES = 8",
         "BACKFILL_MAX_MEMORY = 12000",
@@ -96,92 +96,94 @@ def attributes(prefix, values, spell=str):
     return [f'+{spell(prefix + name)} = "{value}"' for name, value in values.items()]
 
 
-def assert_confined(grid_job):
-    ad = routes.submit_ad(grid_job)
+def assert_confined(schedd, grid_job):
+    ad = routes.submit_ad(schedd, grid_job)
     assert routes.pick(ad, CONFINED) == CONFINED
     assert "Qos" not in ad["cerequirements"]
-    assert ad["jobdirectory"] == "home_bl_" + condor.await_ad(grid_job, 'GridJobId != ""')["GridJobId"].split()[2]
+    assert ad["jobdirectory"] == "home_bl_" + schedd.await_ad(grid_job, 'GridJobId != ""')["GridJobId"].split()[2]
     return ad
 
 
-def test_requests_reach_the_gateway():
-    jobs = {request: condor.submit("true", *request.split("|"), spool=False) for request in REQUESTS}
-    found = {request: routes.pick(routes.routed_ad(job), REQUESTS[request]) for request, job in jobs.items()}
+def test_requests_reach_the_gateway(schedd):
+    jobs = {request: schedd.submit("true", *request.split("|"), spool=False) for request in REQUESTS}
+    found = {request: routes.pick(routes.routed_ad(schedd, job), REQUESTS[request]) for request, job in jobs.items()}
     assert found == REQUESTS
     for job in jobs.values():
-        assert f'RoutedFromJobId == "{job}"' in routes.routed_ad(job)["cerequirements"]
-        assert "minWallTime" not in str(condor.ad(condor.routed_id(job)).get("OnExitHold"))
+        assert f'RoutedFromJobId == "{job}"' in routes.routed_ad(schedd, job)["cerequirements"]
+        assert "minWallTime" not in str(schedd.ad(schedd.routed_id(job)).get("OnExitHold"))
 
 
-def test_late_materialized_jobs_are_routed():
+def test_late_materialized_jobs_are_routed(schedd):
     factory = "executable = /bin/true\nmax_materialize = 2\n+xcount = $(Process) + 1\nqueue 2"
-    site.run("condor_submit", "-", input=factory, user="pilot", cwd="/home/pilot")
-    cluster = site.wait(lambda: condor.queue("JobMaterializeLimit == 2"), "the factory's jobs")[0]["ClusterId"]
-    assert [routes.submit_ad(condor.routed_id(f"{cluster}.{proc}"))["nodenumber"] for proc in (0, 1)] == [1, 2]
+    schedd.run("condor_submit", "-", input=factory, user="pilot", cwd="/home/pilot")
+    cluster = site.wait(lambda: schedd.queue("JobMaterializeLimit == 2"), "the factory's jobs")[0]["ClusterId"]
+    assert [routes.submit_ad(schedd, schedd.routed_id(f"{cluster}.{proc}"))["nodenumber"] for proc in (0, 1)] == [1, 2]
 
 
-def test_what_cannot_run_is_refused_with_the_reason():
+def test_what_cannot_run_is_refused_with_the_reason(schedd):
     for request, reason in REFUSALS.items():
-        assert reason in routes.refusal(*request.split("|"), spool=False), request
+        assert reason in routes.refusal(schedd, *request.split("|"), spool=False), request
 
 
-def test_no_attribute_leaves_the_partition_or_forges_an_identity():
+def test_no_attribute_leaves_the_partition_or_forges_an_identity(schedd):
     spellings = [("", str), ("remote_", str), ("remote_", str.upper), ("default_", str), ("orig_", str), ("set_", str)]
     wishes = PLACES | CLAIMS | {"Qos": "high", "GridJobId": "batch slurm other_other_999.0_1"}
-    jobs = [condor.submit("sleep 600", *attributes(prefix, wishes, spell)) for prefix, spell in spellings]
+    jobs = [schedd.submit("sleep 600", *attributes(prefix, wishes, spell)) for prefix, spell in spellings]
     for job in jobs:
-        ad = assert_confined(condor.routed_id(job))
+        ad = assert_confined(schedd, schedd.routed_id(job))
         assert routes.pick(ad, ANONYMOUS) == ANONYMOUS
 
 
-def test_expressions_are_fixed_when_the_job_is_routed():
+def test_expressions_are_fixed_when_the_job_is_routed(schedd):
     def later(now, then):
         return f"(JobUniverse == 5 ? {now} : {then})"
 
     sizes = [f"+xcount = {later(1, 64)}", f"+maxMemory = {later(10, 0)}", f"+maxWallTime = {later(1, 99999)}"]
     place = ['+BatchQueue = RoutedBy is undefined ? "backfill" : "hpc"', "+remote_BatchExtraSubmitArgs = RoutedBy"]
-    ad = assert_confined(condor.routed_id(condor.submit("sleep 600", *sizes, *place)))
+    ad = assert_confined(schedd, schedd.routed_id(schedd.submit("sleep 600", *sizes, *place)))
     limits = {**cores(8), "RequestMemory": 1, "BatchRuntime": 604800}
     assert routes.pick(ad, limits) == limits
 
 
-def test_a_job_edited_before_routing_is_checked_again():
-    job = condor.submit("sleep 600", "hold = true", spool=False)
-    site.run("condor_qedit", job, "xcount", "64", "BatchQueue", '"hpc"', user="pilot")
-    site.run("condor_release", job, user="pilot")
-    held = condor.await_ad(job, 'regexp("Backfill", HoldReason)')
+def test_a_job_edited_before_routing_is_checked_again(schedd):
+    job = schedd.submit("sleep 600", "hold = true", spool=False)
+    schedd.run("condor_qedit", job, "xcount", "64", "BatchQueue", '"hpc"', user="pilot")
+    schedd.run("condor_release", job, user="pilot")
+    held = schedd.await_ad(job, 'regexp("Backfill", HoldReason)')
     assert held["HoldReason"] == "Backfill refused: the job asks for 64 cores; ask for 1 to 8."
     assert "RoutedToJobId" not in held
 
-    site.run("condor_qedit", job, "xcount", "2", user="pilot")
-    site.run("condor_release", job, user="pilot")
-    assert assert_confined(condor.routed_id(job))["nodenumber"] == 2
+    schedd.run("condor_qedit", job, "xcount", "2", user="pilot")
+    schedd.run("condor_release", job, user="pilot")
+    assert assert_confined(schedd, schedd.routed_id(job))["nodenumber"] == 2
 
 
-def test_an_imitated_or_edited_grid_job_stays_confined():
+def test_an_imitated_or_edited_grid_job_stays_confined(schedd):
     remote = {name: value for name, value in PLACES.items() if name != "CERequirements"} | {"JobOwner": "forged"}
     wishes = attributes("", PLACES) + attributes("remote_", remote)
-    job = condor.submit("sleep 600", *IMITATION, *wishes, "hold = true", spool=False)
+    job = schedd.submit("sleep 600", *IMITATION, *wishes, "hold = true", spool=False)
     for line in [*wishes, '+remote_CERequirements = Qos == "high"', "+JobUniverse = 5"]:
         name, _, value = line[1:].partition(" = ")
-        site.run("condor_qedit", job, name, value, user="pilot", check=False)
-    site.run("condor_release", job, user="pilot")
-    assert_confined(job)
+        schedd.run("condor_qedit", job, name, value, user="pilot", check=False)
+    schedd.run("condor_release", job, user="pilot")
+    assert_confined(schedd, job)
 
-    assert "submit a vanilla-universe job" in routes.refusal(*IMITATION, "+remote_CERequirements = Qos", spool=False)
+    assert "submit a vanilla-universe job" in routes.refusal(
+        schedd, *IMITATION, "+remote_CERequirements = Qos", spool=False
+    )
     # The schedd overrules a cluster's GlobalJobId by itself, but not that of a later job in the cluster.
     renamed = "\n".join([*IMITATION, "executable = /bin/true", '+GlobalJobId = "other#999.$(Process)#1"', "queue 2"])
-    assert "submit a vanilla" in site.run("condor_submit", "-", input=renamed, user="pilot", check=False).stderr
+    assert "submit a vanilla" in schedd.run("condor_submit", "-", input=renamed, user="pilot", check=False).stderr
 
 
-def test_a_job_cannot_change_its_universe():
-    job = condor.submit(
+def test_a_job_cannot_change_its_universe(schedd):
+    job = schedd.submit(
         "true", "hold = true", f"+JobUniverse = time() < {int(time.time()) + 3600} ? 5 : 9", spool=False
     )
-    site.run("condor_qedit", job, "JobUniverse", "9", user="pilot", check=False)
-    assert condor.ad(job)["JobUniverse"] == 5
+    schedd.run("condor_qedit", job, "JobUniverse", "9", user="pilot", check=False)
+    assert schedd.ad(job)["JobUniverse"] == 5
 
 
-def test_a_trusted_user_may_use_the_grid_universe():
-    job = condor.submit_to_grid("true", "batch_queue = hpc", user="hpc")
-    assert routes.submit_ad(job, "hpc")["queue"] == "hpc"
+def test_a_trusted_user_may_use_the_grid_universe(schedd):
+    job = schedd.submit_to_grid("true", "batch_queue = hpc", user="hpc")
+    assert routes.submit_ad(schedd, job, "hpc")["queue"] == "hpc"

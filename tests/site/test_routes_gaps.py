@@ -53,14 +53,14 @@ def test_a_pilot_fits_before_a_reservation_and_leaves_with_warning():
 
 @pytest.mark.site("slurm", "beta")
 def test_cluster_account_and_whole_node_reach_slurm():
-    routes.start_schedd(
+    schedd = routes.start_schedd(
         "ce", "BACKFILL_PARTITION = backfill@beta", "BACKFILL_ACCOUNTS = 'user:pilot' = \"grid, atlas\";"
     )
     elsewhere = ['+BatchQueue = "hpc@alpha"', '+BatchExtraSubmitArgs = "-p hpc"', "environment = SBATCH_PARTITION=hpc"]
-    pilot = condor.submit("sleep 600", "+WantWholeNode = true", "accounting_group = atlas", *elsewhere)
-    job = slurm_job(pilot)
+    pilot = schedd.submit("sleep 600", "+WantWholeNode = true", "accounting_group = atlas", *elsewhere)
+    job = schedd.gahp_id(schedd.routed_id(pilot))
     assert job.endswith("@beta")
     slurm.await_state(job, "RUNNING")
     expected = {"Partition": "backfill", "Account": "atlas", "NumNodes": "1", "NumCPUs": "8", "TimeLimit": "1-00:00:00"}
     assert {name: slurm.field(job, name) for name in expected} == expected
-    assert condor.routed_id(pilot) in slurm.field(job, "Name")
+    assert schedd.routed_id(pilot) in slurm.field(job, "Name")

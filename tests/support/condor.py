@@ -1,4 +1,7 @@
-"""The real schedd, as a pilot factory and a CE's admin use it. Ads are dicts, and a `job` is an id such as "12.0"."""
+"""A real schedd, as a pilot factory and a CE's admin use it. Ads are dicts, and a `job` is an id such as "12.0".
+
+This module's functions speak to the site's plain schedd. `tests.support.ce` has a second one.
+"""
 
 import itertools
 import json
@@ -7,7 +10,6 @@ from pathlib import Path
 
 from tests.support import ads, site
 
-OVERRIDES = Path("/etc/condor/config.d/99-test.conf")
 IDLE, RUNNING, REMOVED, COMPLETED, HELD = 1, 2, 3, 4, 5
 
 _folders = itertools.count(1)
@@ -25,12 +27,125 @@ class Submission:
         return self.id
 
 
-def configure(*lines):
-    """Adds to HTCondor's configuration, after all other files, and tells the daemons if they are running."""
-    with OVERRIDES.open("a") as overrides:
-        print(*lines, sep="\n", file=overrides)
-    if is_running():
-        site.run("condor_reconfig")
+@dataclass(frozen=True)
+class Schedd:
+    """One HTCondor of this host. Its name is that of its folders in /etc, /run and /var/log."""
+
+    name: str
+    spool: Path
+
+    @property
+    def config_folder(self):
+        return Path("/etc", self.name, "config.d")
+
+    @property
+    def overrides(self):
+        return self.config_folder / "99-test.conf"
+
+    @property
+    def logs(self):
+        return Path("/var/log", self.name)
+
+    @property
+    def pid_file(self):
+        return Path("/run", self.name, "master.pid")
+
+    @property
+    def environment(self):
+        """What makes HTCondor's tools, and `blahp-py`, speak to this schedd."""
+        return {"CONDOR_CONFIG": f"/etc/{self.name}/condor_config"}
+
+    def run(self, *command, env=None, **options):
+        return site.run(*command, env=self.environment | (env or {}), **options)
+
+    def is_running(self):
+        return self.pid_file.exists() and Path("/proc", self.pid_file.read_text().strip(), "comm").exists()
+
+    def configure(self, *lines):
+        """Adds to the configuration, after all other files, and tells the daemons if they are running."""
+        with self.overrides.open("a") as overrides:
+            print(*lines, sep="\n", file=overrides)
+        if self.is_running():
+            self.run("condor_reconfig")
+
+    def submit(self, script="true", *commands, user="pilot", files=None, spool=True, options=(), env=None):
+        """Submits a bash script as a vanilla job, from a new folder. `commands` are more lines of the submit file."""
+        folder = Path("/home", user, f"submit{next(_folders)}")
+        ads.write_job(folder, script, files, user)
+        defaults = ["executable = job.sh", "output = out", "error = err"]
+        transfer = ["should_transfer_files = yes", "when_to_transfer_output = on_exit"]
+        site.write(folder / "job.sub", "\n".join([*defaults, *transfer, *commands, "queue", ""]), user)
+        options = ["-terse", *options, *(["-spool"] if spool else [])]
+        done = self.run("condor_submit", *options, "job.sub", user=user, cwd=folder, env=env)
+        return Submission(done.stdout.split()[0], folder, user)
+
+    def submit_to_grid(self, script="true", *commands, **options):
+        """Submits straight to the gridmanager, without the JobRouter."""
+        grid = ["universe = grid", "grid_resource = batch slurm", "batch_queue = backfill", "request_memory = 100"]
+        return self.submit(script, *grid, *commands, **{"spool": False, **options})
+
+    def _ads(self, *command):
+        return json.loads(self.run(*command, "-json").stdout.strip() or "[]")
+
+    def queue(self, constraint="true"):
+        return self._ads("condor_q", "-allusers", "-constraint", constraint)
+
+    def history(self, constraint="true"):
+        return self._ads("condor_history", "-constraint", constraint)
+
+    def ad(self, job):
+        """The job's ad from the queue, or else from the history."""
+        return site.wait(lambda: self.queue(_is(job)) or self.history(_is(job)), f"an ad of job {job}")[0]
+
+    def await_ad(self, job, constraint, seconds=120):
+        """Waits until the job's ad in the queue meets a ClassAd constraint, and returns it."""
+        wanted = f"{_is(job)} && ({constraint})"
+        try:
+            return site.wait(lambda: self.queue(wanted), f"job {job} with {constraint}", seconds)[0]
+        except AssertionError as error:
+            columns = ["-af:jh", "JobStatus", "RoutedToJobId", "GridJobId", "HoldReason", "RemoveReason"]
+            error.add_note(self.run("condor_q", "-allusers", *columns).stdout)
+            error.add_note(self.run("condor_history", "-limit", 10, *columns).stdout)
+            raise
+
+    def await_status(self, job, *statuses, seconds=120):
+        return self.await_ad(job, " || ".join(f"JobStatus == {status}" for status in statuses), seconds)
+
+    def await_history(self, job, seconds=120):
+        """Waits until the job has left the queue, and returns its ad from `condor_history`."""
+        return site.wait(lambda: self.history(_is(job)), f"job {job} in the history", seconds)[0]
+
+    def routed_id(self, job):
+        """Waits until the JobRouter has made the grid copy of a job, and returns the copy's id."""
+        copies = f'RoutedFromJobId == "{job}"'
+        return job_id(site.wait(lambda: self.queue(copies) or self.history(copies), f"job {job} to be routed")[0])
+
+    def gahp_id(self, grid_job):
+        """Waits until a grid job is in Slurm, and returns the GAHP's id for it, which `tests.support.slurm` takes."""
+
+        def submitted():
+            found = self.ad(grid_job)
+            last_word = (found.get("GridJobId") or found.get("LastGridJobId") or "").rpartition(" ")[2]
+            return last_word.startswith("slurm/") and last_word
+
+        return site.wait(submitted, f"job {grid_job} to reach Slurm")
+
+    def collect(self, submission, seconds=120):
+        """Waits for a spooled job's end, fetches its output into its folder, and returns its ad from the history."""
+        self.await_ad(submission, f'JobStatus == {COMPLETED} && Managed =!= "External"', seconds)
+        self.run("condor_transfer_data", submission, user=submission.user, cwd=submission.folder)
+        # A spooled job stays for ten days, unless its submitter says that it has all that it wants.
+        self.run("condor_qedit", submission, "LeaveJobInQueue", "false", user=submission.user, check=False)
+        return self.await_history(submission)
+
+
+def job_id(ad):
+    return f"{ad['ClusterId']}.{ad['ProcId']}"
+
+
+def _is(job):
+    cluster, proc = str(job).split(".")
+    return f"ClusterId == {cluster} && ProcId == {proc}"
 
 
 def is_running(daemon="master"):
@@ -44,85 +159,17 @@ def gridmanager_and_gahp(user="pilot"):
     return gridmanager, gahp
 
 
-def submit(script="true", *commands, user="pilot", files=None, spool=True):
-    """Submits a bash script as a vanilla job, from a new folder. `commands` are more lines of the submit file."""
-    folder = Path("/home", user, f"submit{next(_folders)}")
-    ads.write_job(folder, script, files, user)
-    defaults = ["executable = job.sh", "output = out", "error = err"]
-    transfer = ["should_transfer_files = yes", "when_to_transfer_output = on_exit"]
-    site.write(folder / "job.sub", "\n".join([*defaults, *transfer, *commands, "queue", ""]), user)
-    done = site.run("condor_submit", "-terse", *(["-spool"] if spool else []), "job.sub", user=user, cwd=folder)
-    return Submission(done.stdout.split()[0], folder, user)
-
-
-def submit_to_grid(script="true", *commands, **options):
-    """Submits straight to the gridmanager, without the JobRouter."""
-    grid = ["universe = grid", "grid_resource = batch slurm", "batch_queue = backfill", "request_memory = 100"]
-    return submit(script, *grid, *commands, **{"spool": False, **options})
-
-
-def _ads(*command):
-    return json.loads(site.run(*command, "-json").stdout.strip() or "[]")
-
-
-def queue(constraint="true"):
-    return _ads("condor_q", "-allusers", "-constraint", constraint)
-
-
-def history(constraint="true"):
-    return _ads("condor_history", "-constraint", constraint)
-
-
-def _is(job):
-    cluster, proc = str(job).split(".")
-    return f"ClusterId == {cluster} && ProcId == {proc}"
-
-
-def ad(job):
-    """The job's ad from the queue, or else from the history."""
-    return site.wait(lambda: queue(_is(job)) or history(_is(job)), f"an ad of job {job}")[0]
-
-
-def await_ad(job, constraint, seconds=120):
-    """Waits until the job's ad in the queue meets a ClassAd constraint, and returns it."""
-    try:
-        return site.wait(lambda: queue(f"{_is(job)} && ({constraint})"), f"job {job} with {constraint}", seconds)[0]
-    except AssertionError as error:
-        error.add_note(site.sh("condor_q -allusers -af:jh JobStatus RoutedToJobId GridJobId HoldReason"))
-        raise
-
-
-def await_status(job, *statuses, seconds=120):
-    return await_ad(job, " || ".join(f"JobStatus == {status}" for status in statuses), seconds)
-
-
-def await_history(job, seconds=120):
-    """Waits until the job has left the queue, and returns its ad from `condor_history`."""
-    return site.wait(lambda: history(_is(job)), f"job {job} in the history", seconds)[0]
-
-
-def routed_id(job):
-    """Waits until the JobRouter has made the grid copy of a job, and returns the copy's id."""
-    copies = f'RoutedFromJobId == "{job}"'
-    copy = site.wait(lambda: queue(copies) or history(copies), f"job {job} to be routed")[0]
-    return f"{copy['ClusterId']}.{copy['ProcId']}"
-
-
-def gahp_id(grid_job):
-    """Waits until a grid job is in Slurm, and returns the GAHP's id for it, which `tests.support.slurm` takes."""
-
-    def submitted():
-        found = ad(grid_job)
-        last_word = (found.get("GridJobId") or found.get("LastGridJobId") or "").rpartition(" ")[2]
-        return last_word.startswith("slurm/") and last_word
-
-    return site.wait(submitted, f"job {grid_job} to reach Slurm")
-
-
-def collect(submission, seconds=120):
-    """Waits for a spooled job's end, fetches its output into its folder, and returns its ad from the history."""
-    await_ad(submission, f'JobStatus == {COMPLETED} && Managed =!= "External"', seconds)
-    site.run("condor_transfer_data", submission, user=submission.user, cwd=submission.folder)
-    # A spooled job stays for ten days, unless its submitter says that it has all that it wants.
-    site.run("condor_qedit", submission, "LeaveJobInQueue", "false", user=submission.user, check=False)
-    return await_history(submission)
+PLAIN = Schedd("condor", spool=Path("/var/spool/condor"))
+OVERRIDES = PLAIN.overrides
+configure = PLAIN.configure
+submit = PLAIN.submit
+submit_to_grid = PLAIN.submit_to_grid
+queue = PLAIN.queue
+history = PLAIN.history
+ad = PLAIN.ad
+await_ad = PLAIN.await_ad
+await_status = PLAIN.await_status
+await_history = PLAIN.await_history
+routed_id = PLAIN.routed_id
+gahp_id = PLAIN.gahp_id
+collect = PLAIN.collect

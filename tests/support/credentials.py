@@ -1,20 +1,27 @@
 """Real credentials of pilots, made on the site: VOMS proxies, and SciTokens that the schedd verifies."""
 
 import base64
-import ctypes
+import functools
 import json
 import os
+import ssl
+import threading
 import time
+from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
 
 from tests.support import site
 
 FOLDER = Path("/etc/test-credentials")
 CA, HOST = FOLDER / "ca", FOLDER / "host"
-KEY_CACHE = Path("/var/lib/condor/token-keys")
-ISSUER = "https://localhost/issuer"
-AUDIENCE = "gateway"
+# HTCondor-CE needs a name with a dot.
+HOST_NAME = "gateway.test"
+ISSUER_PORT = 8443
+ISSUER = f"https://localhost:{ISSUER_PORT}"
+AUDIENCE = f"{HOST_NAME}:9619"
 PROXY_SUBJECT = "/O=Example/CN=Pilot Factory"
+# Debian's OpenSSL rejects the certificate request with which HTCondor delegates a proxy.
+COPY_PROXIES = "DELEGATE_JOB_GSI_CREDENTIALS = false"
 
 
 def _certificate(path, subject, *options):
@@ -23,12 +30,16 @@ def _certificate(path, subject, *options):
     site.run("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", subject, *files, *signer, *options)
 
 
+@functools.cache
 def install():
     """Makes a CA, a host certificate and a token issuer, and returns the settings that make HTCondor trust them."""
     site.make_folder(FOLDER)
+    site.write("/etc/hosts", f"127.0.0.1 {HOST_NAME} gateway localhost\n")
     _certificate(CA, "/O=Example/CN=CA")
-    _certificate(HOST, "/O=Example/CN=gateway", "-addext", "subjectAltName=DNS:gateway,DNS:localhost,IP:127.0.0.1")
-    _cache_the_issuers_key()
+    names = f"subjectAltName=DNS:{HOST_NAME},DNS:gateway,DNS:localhost,IP:127.0.0.1"
+    _certificate(HOST, f"/O=Example/CN={HOST_NAME}", "-addext", names)
+    _install_in_grid_security()
+    _start_issuer()
     site.write(FOLDER / "map", "SCITOKENS /.*/ pilot@gateway\n")
     return [
         "SEC_DEFAULT_AUTHENTICATION_METHODS = FS, SCITOKENS",
@@ -36,10 +47,8 @@ def install():
         f"AUTH_SSL_SERVER_CERTFILE = {HOST}.pem",
         f"AUTH_SSL_SERVER_KEYFILE = {HOST}.key",
         f"AUTH_SSL_CLIENT_CAFILE = {CA}.pem",
-        f"SEC_SCITOKENS_CACHE = {KEY_CACHE}",
         f"SCITOKENS_SERVER_AUDIENCE = {AUDIENCE}",
-        # Debian's OpenSSL rejects the certificate request with which HTCondor delegates a proxy, so it is copied.
-        "DELEGATE_JOB_GSI_CREDENTIALS = false",
+        COPY_PROXIES,
     ]
 
 
@@ -47,14 +56,28 @@ def _base64(data):
     return base64.urlsafe_b64encode(data).decode().rstrip("=")
 
 
-def _cache_the_issuers_key():
-    """The issuer signs with the CA's key. With that key in its cache, the schedd asks no server."""
+def _install_in_grid_security():
+    """Where a CE and its clients look."""
+    site.sh(f"install -D -m 644 {HOST}.pem /etc/grid-security/hostcert.pem")
+    site.sh(f"install -m 600 {HOST}.key /etc/grid-security/hostkey.pem")
+    site.sh(f"install -D -m 644 -t /etc/grid-security/certificates {CA}.pem")
+    site.sh("openssl rehash /etc/grid-security/certificates")
+
+
+def _start_issuer():
+    """Publishes the key that signs tokens, which is the CA's, for as long as this process lives."""
     modulus = bytes.fromhex(site.sh(f"openssl rsa -in {CA}.key -noout -modulus").partition("=")[2])
-    keys = {"keys": [{"kty": "RSA", "alg": "RS256", "kid": "1", "e": "AQAB", "n": _base64(modulus)}]}
-    library, error = ctypes.CDLL("libSciTokens.so.0"), ctypes.c_char_p()
-    library.scitoken_config_set_str(b"keycache.cache_home", bytes(site.make_folder(KEY_CACHE)), ctypes.byref(error))
-    assert not library.keycache_set_jwks(ISSUER.encode(), json.dumps(keys).encode(), ctypes.byref(error)), error.value
-    site.run("chown", "-R", "condor", KEY_CACHE)
+    key = {"kty": "RSA", "alg": "RS256", "kid": "1", "e": "AQAB", "n": _base64(modulus)}
+    pages = FOLDER / "issuer"
+    site.write(pages / "keys", json.dumps({"keys": [key]}))
+    site.write(pages / ".well-known/openid-configuration", json.dumps({"issuer": ISSUER, "jwks_uri": f"{ISSUER}/keys"}))
+    site.sh(f"cat {CA}.pem >>/etc/ssl/certs/ca-certificates.crt")
+
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(f"{HOST}.pem", f"{HOST}.key")
+    server = HTTPServer(("127.0.0.1", ISSUER_PORT), functools.partial(SimpleHTTPRequestHandler, directory=pages))
+    server.socket = tls.wrap_socket(server.socket, server_side=True)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
 
 
 def token_login(subject, groups=(), holder="pilot2"):
