@@ -3,6 +3,9 @@
 # Run it as a Slurm administrator, and again to add users or change the limit.
 set -euo pipefail
 
+# The pilots' QOS. `blahp-py init` names one on a cluster that preempts by QOS.
+qos=
+
 if (($# < 2)) || [[ ! $1 =~ ^[1-9][0-9]*$ ]]; then
     echo "usage: fence.sh LIMIT USER...   (LIMIT: the most jobs that all of them may have in Slurm)" >&2
     exit 2
@@ -10,12 +13,31 @@ fi
 limit=$1
 shift
 
-cluster=$(scontrol show config | sed -n 's/^ClusterName *= //p')
+config=$(scontrol show config)
+cluster=$(sed -n 's/^ClusterName *= //p' <<<"$config")
 list() { sacctmgr --noheader --parsable2 list associations cluster="$cluster" "$@"; }
+
+# The owners share Slurm's job table, in which ended jobs count too.
+table=$(sed -n 's/^MaxJobCount *= //p' <<<"$config")
+share=$((table < 4 ? 1 : table / 4))
+if ((${#limit} > ${#share} || limit > share)); then
+    echo "fence.sh: the limit is $share, not $limit: a quarter of Slurm's MaxJobCount of $table." >&2
+    limit=$share
+fi
 
 [[ $(list account=grid) ]] || sacctmgr --immediate add account grid cluster="$cluster"
 [[ $(list account=grid user= format=GrpSubmitJobs | head -n 1) == "$limit" ]] ||
     sacctmgr --immediate modify account grid where cluster="$cluster" set GrpSubmitJobs="$limit"
+
+if [[ $qos ]]; then
+    [[ $(sacctmgr --noheader --parsable2 list qos "$qos") ]] ||
+        sacctmgr --immediate add qos "$qos" PreemptMode=cancel GraceTime=300
+    sacctmgr --noheader --parsable2 list qos format=Name,Preempt | while IFS='|' read -r other preempts; do
+        [[ ,$other,$preempts, == *,$qos,* ]] || sacctmgr --immediate modify qos "$other" set "Preempt+=$qos" </dev/null
+    done
+    [[ $(list account=grid user= format=QOS,DefaultQOS | head -n 1) == "$qos|$qos" ]] ||
+        sacctmgr --immediate modify account grid where cluster="$cluster" set QOS="$qos" DefaultQOS="$qos"
+fi
 
 status=0
 for user; do

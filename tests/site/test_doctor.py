@@ -1,6 +1,5 @@
 """`blahp-py doctor` on real sites, each broken in many ways at once."""
 
-import json
 import re
 import shutil
 import sys
@@ -9,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import condor, site, slurm
+from tests.support.doctor import Report
 from tests.support.routes import KIT
 
 PARTITION = Path("/etc/slurm/backfill.conf")
@@ -22,31 +22,6 @@ IMPATIENT = (
     "-c",
     "from blahp_py.admin import main; from blahp_py.admin.doctor import probe; probe.WAIT_SECONDS = 1; main.main()",
 )
-
-
-class Report:
-    def __init__(self, *options, program=("blahp-py",)):
-        done = site.run(*program, "doctor", "--json", "--user=pilot", *options, check=False)
-        assert not done.stderr
-        self.checks = {each["check"]: each for each in json.loads(done.stdout)["checks"]}
-        assert done.returncode == (1 if self.having("fault") else 0)
-
-    def having(self, status):
-        return {name for name, each in self.checks.items() if each["status"] == status}
-
-    def expect(self, *expected):
-        """Each is "check level", words of the problem, and words of the line that is named (or of the place)."""
-        for kind, problem, line in expected:
-            check, level = kind.split()
-            found = [
-                (each["level"], each["problem"], text_at(each["place"])) for each in self.checks[check]["findings"]
-            ]
-            assert any(level == a and problem in b and line in c for a, b, c in found), (kind, problem, line, found)
-
-
-def text_at(place):
-    path, _, number = place.partition(":")
-    return Path(path).read_text().split("\n")[int(number) - 1] if number else place
 
 
 def set_condor(*lines):
@@ -97,7 +72,7 @@ def test_faults_of_slurm():
         ("fence fault", "does not enforce", "slurm.conf"),
         ("fence fault", "hpc admits", "PartitionName=hpc"),
         ("fence fault", "lowest admits", "AllowAccounts=grid"),
-        ("fence fault", "own partition denies", "DenyAccounts=grid"),
+        ("entry fault", "does not admit the account grid", "DenyAccounts=grid"),
         ("fence fault", "pilot can charge physics", "database"),
         ("fence warning", "past 50", "BACKFILL_MAX_JOBS"),
         ("accounts fault", "no account absent", "BACKFILL_ACCOUNTS"),
@@ -111,7 +86,7 @@ def test_faults_of_slurm():
         "PriorityWeightAge=10", "PriorityWeightPartition=5", "PartitionName=backfill Nodes=ALL PriorityJobFactor=0"
     )
     Report().expect(
-        ("tiers fault", "can be ahead", "PriorityWeightPartition=5"),
+        ("tiers fault", "can be ahead", "PartitionName=backfill"),
         ("preemption fault", "never preempted", "slurm.conf"),
         ("fence fault", "no submit limit", "database"),
     )
@@ -122,8 +97,8 @@ def test_faults_of_slurm():
 
     set_partition("PreemptType=preempt/qos", "PreemptMode=CANCEL", "PartitionName=backfill Nodes=ALL")
     Report().expect(
-        ("tiers fault", "ahead of a job in the partition parked", "PartitionName=backfill"),
-        ("preemption warning", "by QOS", "preempt/qos"),
+        ("preemption fault", "No QOS of the owners' preempts the pilots' QOS, normal", "database"),
+        ("grace fault", "modify qos normal set GraceTime=300", "database"),
     )
 
     set_partition("PartitionName=backfill")
@@ -180,7 +155,7 @@ def test_faults_of_htcondor_and_of_the_gateway():
         ("ledger fault", "damaged", "pilot/ledger"),
         ("ledger fault", "format 99", "pilot2/ledger"),
     )
-    assert report.having("skipped") == {"tiers", "preemption", "grace"}
+    assert report.having("skipped") == {"entry", "tiers", "preemption", "grace"}
 
     # A CE's own HTCondor is found, and preferred to the host's.
     folder = site.make_folder("/etc/condor-ce/config.d")

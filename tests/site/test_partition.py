@@ -1,4 +1,4 @@
-"""The Slurm side of the kit, with plain sbatch: preemption, priority weight and the fence."""
+"""The Slurm side of the kit, with plain sbatch: preemption, priority and the fence."""
 
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -42,8 +42,7 @@ def test_a_pilot_hears_of_its_preemption_as_the_grace_time_starts():
     slurm.await_state(owner, "RUNNING")
 
 
-def test_by_weight_a_later_owner_goes_first_and_nobody_is_preempted():
-    # Equal tiers, so that only the weight can order the two partitions.
+def test_without_preemption_a_later_owner_goes_first_and_nobody_is_preempted():
     owners = "PartitionName=hpc Nodes=ALL Default=YES"
     slurm.configure(f"Include {SHIPPED}/backfill-weighted.conf", owners, without="backfill|^PartitionName")
     running = pilot("sleep 600", "--exclusive", "-N4")
@@ -58,7 +57,7 @@ def test_by_weight_a_later_owner_goes_first_and_nobody_is_preempted():
     assert slurm.field(waiting, "State") == "PENDING"
 
 
-@pytest.mark.site("slurm", "dbd")
+@pytest.mark.site("slurm", "dbd", old_bash=True)
 def test_the_fence_holds_a_pilot_that_calls_sbatch_itself():
     site.sh("sacctmgr -i add account owners && sacctmgr -i add user hpc pilot2 account=owners")
     fence = SHIPPED / "fence.sh"
@@ -69,9 +68,9 @@ def test_the_fence_holds_a_pilot_that_calls_sbatch_itself():
     site.sh("sacctmgr -i add account atlas parent=grid && sacctmgr -i add user pilot account=atlas")
     site.run(fence, "3", "pilot")
 
-    includes = [f"Include {SHIPPED}/{name}.conf" for name in ("backfill", "fence")]
-    owners = "PartitionName=hpc Nodes=ALL Default=YES PreemptMode=OFF"
-    slurm.configure(*includes, owners, without="backfill|^PartitionName")
+    site.sh("blahp-py init /root/kit --user=pilot && cp /root/kit/slurm/*.conf /etc/slurm")
+    site.sh("patch -d /etc/slurm -p0 </root/kit/slurm/slurm.patch")
+    slurm.configure("EnforcePartLimits=ALL")  # Slurm then refuses what it would otherwise never start.
     slurm.await_state(slurm.sbatch("sleep 600"), "RUNNING")
     for options in [(), ("-p", "hpc"), ("-p", "backfill,hpc"), ("-p", "hpc", "-A", "atlas"), ("-A", "owners")]:
         assert "Invalid account" in refusal(*options), options

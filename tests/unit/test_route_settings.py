@@ -2,7 +2,7 @@
 
 import pytest
 
-from blahp_py.admin.doctor.checks.route_settings import mistakes
+from blahp_py.admin.common.route_settings import mistakes
 
 
 @pytest.mark.parametrize(

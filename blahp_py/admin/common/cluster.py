@@ -1,19 +1,21 @@
 """A Slurm cluster's configuration: what its controller runs with, and the lines of slurm.conf behind that."""
 
-import glob
 import os
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from blahp_py.admin.common.tools import run_tool
+from blahp_py.admin.common.associations import FENCE_ACCOUNT, Accounting
+from blahp_py.admin.common.slurm_conf import SlurmConf, merged, word_set
+from blahp_py.admin.common.tools import as_user, run_tool
 from blahp_py.config.loading import Config
 from blahp_py.errors import GatewayError
 from blahp_py.slurm.environment import slurm_environment
+from blahp_py.text import last_words
 
-MAX_INCLUDE_DEPTH = 10
+# Where a host of a configless cluster keeps its copy.
+CONFIGLESS_COPY = "/run/slurm/conf/slurm.conf"
 _UNSET = ("(null)", "none", "n/a")
 
 
@@ -24,14 +26,8 @@ class Node:
     memory_mb: int
     gpus: int
     partition: str
-
-
-@dataclass(frozen=True)
-class Association:
-    account: str
-    user: str
-    parent: str
-    submit_limit: str
+    disk_mb: int
+    version: str
 
 
 class Cluster:
@@ -62,35 +58,81 @@ class Cluster:
     @cached_property
     def nodes(self) -> list[Node]:
         """A node comes once for each of its partitions."""
-        lines = self._run("sinfo", *self._selection, "--all", "--Node", "--noheader", "--format=%N|%c|%m|%G|%R")
+        lines = self._run("sinfo", *self._selection, "--all", "--Node", "--noheader", "--format=%N|%c|%m|%G|%R|%d|%v")
         rows = (line.split("|") for line in lines if "|" in line)
-        return [Node(name, int(cpus), int(memory), _gpus(gres), part) for name, cpus, memory, gres, part in rows]
+        return [
+            Node(name, int(cpus), int(memory), _gpus(gres), partition, int(disk), version)
+            for name, cpus, memory, gres, partition, disk, version in rows
+        ]
 
     @cached_property
-    def associations(self) -> list[Association]:
-        lines = self._run(
-            "sacctmgr", "--noheader", "--parsable2", "list", "associations",
-            f"cluster={self.setting('ClusterName')}", "format=Account,User,ParentName,GrpSubmitJobs",
+    def accounting(self) -> Accounting:
+        return Accounting(self.setting("ClusterName"), self._run)
+
+    def is_at_least(self, release: str) -> bool:
+        """The controller and every node, since all of them parse slurm.conf. A release is written as 23.02."""
+        return self._oldest_version >= release
+
+    @cached_property
+    def _oldest_version(self) -> str:
+        known = (node.version for node in self.nodes if node.version[:1].isdecimal())
+        return min([self.setting("SLURM_VERSION"), *known])
+
+    @property
+    def pilots_share(self) -> int:
+        """Of the job table, which the owners share. Ended jobs stay in it for MinJobAge, so pilots can hold more."""
+        return max(int(self.setting("MaxJobCount")) // 4, 1)
+
+    @property
+    def grace_signal(self) -> tuple[str, str]:
+        """The key, and the word in it, by which a preempted job gets its --signal as the grace time starts."""
+        if self.is_at_least("23.02") and "preempt_send_user_signal" not in self.flags("SlurmctldParameters"):
+            return "PreemptParameters", "send_user_signal"
+        return "SlurmctldParameters", "preempt_send_user_signal"
+
+    def admits_account(self, partition: dict[str, str], account: str) -> bool:
+        """Since 23.02, a partition that names an account means those below it too."""
+        lineage = self.accounting.lineages.get(account) if self.has_accounting and self.is_at_least("23.02") else None
+        return admits(partition, "Accounts", lineage or [account])
+
+    @property
+    def accounts_to_deny(self) -> str:
+        """For the fence. Before 23.02, each account has to be named."""
+        return merged(FENCE_ACCOUNT, *([] if self.is_at_least("23.02") else sorted(self.accounting.fenced_accounts)))
+
+    def refusal(self, user: str, options: list[str]) -> str:
+        """Why sbatch would refuse such a job of that user's, or empty. Nothing is submitted."""
+        done = run_tool(
+            os.path.join(self._config.settings.slurm_binpath, "sbatch"), *self._selection, "--test-only", *options,
+            stdin="#!/bin/sh\n", env=slurm_environment(self._config.environment) | {"USER": user, "LOGNAME": user},
+            check=False, cwd="/", **as_user(user),
         )  # fmt: skip
-        return [Association(*line.split("|")) for line in lines]
+        return last_words(done.stderr or done.stdout, 300) if done.returncode else ""
+
+    def line_with(self, key: str, added: str) -> str:
+        """The line that adds words to a list, and drops none of the site's."""
+        return f"{key}={merged(self.setting(key), added)}"
 
     def place(self, key: str) -> str:
         """The line that sets a cluster-wide key, or else the file to add it to."""
-        pattern = rf"(?!\s*(Partition|Node)Name\s*=).*\b{key}\s*="
-        return next((place for place, line in reversed(self._lines) if re.match(pattern, line, re.I)), self.file)
+        entries = self.conf.cluster_wide(key)
+        return entries[-1].place if entries else self.file
 
     def place_of_partition(self, name: str) -> str:
-        pattern = rf'\s*(?i:PartitionName)\s*=\s*"?{re.escape(name)}"?(\s|$)'
-        return next((place for place, line in self._lines if re.match(pattern, line)), self.file)
+        entries = self.conf.partition_line(name)
+        return entries[0].place if entries else self.file
 
     @property
     def file(self) -> str:
-        is_local = self._name.lower() in ("", self._local_settings.get("clustername"))
-        return self._local_settings.get("slurm_conf", "slurm.conf") if is_local else f"slurm.conf of {self._name}"
+        if self._name.lower() not in ("", self._local_settings.get("clustername")):
+            return f"slurm.conf of {self._name}"
+        controllers = self._local_settings.get("slurm_conf", "slurm.conf")
+        candidates = (self._config.environment.get("SLURM_CONF", ""), controllers, CONFIGLESS_COPY)
+        return next(filter(os.path.exists, candidates), controllers)
 
     @cached_property
-    def _lines(self) -> list[tuple[str, str]]:
-        return list(_lines_of(Path(self.file), MAX_INCLUDE_DEPTH))
+    def conf(self) -> SlurmConf:
+        return SlurmConf(Path(self.file), self.setting("ClusterName"))
 
     @cached_property
     def _settings(self) -> dict[str, str]:
@@ -106,7 +148,7 @@ class Cluster:
 
     def _run(self, name: str, *arguments: str) -> list[str]:
         program = os.path.join(self._config.settings.slurm_binpath, name)
-        daemon = "slurmdbd" if name == "sacctmgr" else "slurmctld"
+        daemon = "slurmdbd" if name.startswith("sacct") else "slurmctld"
         # Slurm's commands take many seconds to give up, so a silent daemon is asked only once.
         if daemon not in self._failures:
             try:
@@ -118,30 +160,44 @@ class Cluster:
         raise self._failures[daemon]
 
 
+def admits(partition: dict[str, str], kind: str, names: list[str]) -> bool:
+    """By its Allow and Deny lists of a kind: "Accounts", "Qos" or "Groups". The first, if it has one, decides."""
+    given = {name.lower() for name in names}
+    allowed = word_set(partition.get(f"Allow{kind}", "ALL"))
+    if allowed != {"all"}:
+        return bool(allowed & given)
+    return not word_set(partition.get(f"Deny{kind}", "")) & given
+
+
 def max_minutes(partition: dict[str, str]) -> int | None:
-    limit = re.fullmatch(r"(?:(\d+)-)?(\d+):(\d+):\d+", partition["MaxTime"])
-    return int(limit[1] or 0) * 1440 + int(limit[2]) * 60 + int(limit[3]) if limit else None
+    seconds = seconds_in(partition["MaxTime"])
+    return None if seconds is None else seconds // 60
 
 
-def route_limits(nodes: list[Node], minutes: int | None) -> dict[str, int]:
-    """By the route's setting, the most that these nodes can give one job."""
-    sizes = zip(*((node.cores, node.memory_mb, node.gpus) for node in nodes), strict=True)
-    names = ("BACKFILL_MAX_CORES", "BACKFILL_MAX_MEMORY", "BACKFILL_MAX_GPUS")
-    return dict(zip(names, map(max, sizes), strict=False)) | ({"BACKFILL_MAX_MINUTES": minutes} if minutes else {})
+def seconds_in(duration: str) -> int | None:
+    """Of Slurm's [days-]hours:minutes:seconds. None for UNLIMITED and the like."""
+    found = re.fullmatch(r"(?:(\d+)-)?(\d+):(\d+):(\d+)", duration)
+    if not found:
+        return None
+    return sum(int(part or 0) * unit for part, unit in zip(found.groups(), (86400, 3600, 60, 1), strict=True))
+
+
+def route_limits(nodes: list[Node], partition: dict[str, str]) -> dict[str, int]:
+    """By the route's setting, the most that one job can have of these nodes, in a partition that may not exist yet."""
+    limits = {}
+    if nodes:
+        limits["BACKFILL_MAX_CORES"] = _capped(max(node.cores for node in nodes), partition.get("MaxCPUsPerNode", ""))
+        memory = max(node.memory_mb for node in nodes)
+        limits["BACKFILL_MAX_MEMORY"] = _capped(memory, partition.get("MaxMemPerNode", ""))
+        limits["BACKFILL_MAX_GPUS"] = max(node.gpus for node in nodes)
+    if partition and (minutes := max_minutes(partition)):
+        limits["BACKFILL_MAX_MINUTES"] = minutes
+    return limits
+
+
+def _capped(size: int, limit: str) -> int:
+    return min(size, int(limit)) if limit.isdecimal() and int(limit) else size
 
 
 def _gpus(gres: str) -> int:
     return sum(map(int, re.findall(r"(?:^|,)gpu(?::[^:,(]+)?:(\d+)(?=$|[,(])", gres)))
-
-
-def _lines_of(path: Path, depth: int) -> Iterator[tuple[str, str]]:
-    """Each line's place and its text without the comment, with included files where they are included."""
-    if not depth or not os.access(path, os.R_OK):
-        return
-    for number, text in enumerate(path.read_text(errors="replace").split("\n"), 1):
-        line = text.partition("#")[0]
-        if include := re.match(r"\s*include\s+(\S+)", line, re.I):
-            for name in sorted(glob.glob(str(path.parent / include[1]))):
-                yield from _lines_of(Path(name), depth - 1)
-        else:
-            yield f"{path}:{number}", line

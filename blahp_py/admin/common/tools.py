@@ -34,6 +34,17 @@ def run_tool(
     return done
 
 
+def is_user(name: str) -> bool:
+    try:
+        return bool(pwd.getpwnam(name))
+    except KeyError:
+        return False
+
+
+def can_act_as(name: str) -> bool:
+    return is_user(name) and os.getuid() in (0, pwd.getpwnam(name).pw_uid)
+
+
 def as_user(name: str) -> dict[str, Any]:
     """The options that make `subprocess` start a program as that user."""
     try:

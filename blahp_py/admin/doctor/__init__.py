@@ -12,7 +12,19 @@ from blahp_py.admin.common.lines import place_named_in
 from blahp_py.admin.common.output import JsonOption, plain, print_json, print_line
 from blahp_py.admin.common.tools import as_user
 from blahp_py.admin.doctor import probe
-from blahp_py.admin.doctor.checks import accounts, gahp, gateway, ledger, orders, partition, policies, routes
+from blahp_py.admin.doctor.checks import (
+    accounts,
+    entry,
+    gahp,
+    gateway,
+    ledger,
+    orders,
+    owners,
+    partition,
+    policies,
+    preemption,
+    routes,
+)
 from blahp_py.admin.doctor.finding import Finding, Findings, fault
 from blahp_py.admin.doctor.survey import Survey
 from blahp_py.errors import BadRequest, GatewayError, SiteError
@@ -26,9 +38,12 @@ CHECKS: dict[str, Check] = {
     "schedd": routes.schedd,
     "policies": policies.policies,
     "partition": partition.partition,
+    "entry": entry.entry,
     "tiers": partition.tiers,
-    "preemption": partition.preemption,
-    "grace": partition.grace,
+    "preemption": preemption.preemption,
+    "grace": preemption.grace,
+    "rules": owners.rules,
+    "job-table": owners.job_table,
     "accounting": accounts.accounting,
     "fence": accounts.fence,
     "accounts": accounts.accounts,
@@ -38,7 +53,18 @@ CHECKS: dict[str, Check] = {
     "ledger": ledger.ledger,
     "orders": orders.in_force,
 }
-CHECKS_OF_SLURM = ("partition", "tiers", "preemption", "grace", "accounting", "fence", "accounts")
+CHECKS_OF_SLURM = (
+    "partition",
+    "entry",
+    "tiers",
+    "preemption",
+    "grace",
+    "rules",
+    "job-table",
+    "accounting",
+    "fence",
+    "accounts",
+)
 CHECKS_OF_HTCONDOR = ("polling", "routes", "schedd", "policies")
 _STYLES = {"ok": "green", "skipped": "dim", "warning": "yellow", "fault": "bold red"}
 

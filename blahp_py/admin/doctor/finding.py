@@ -4,6 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+DATABASE = "Slurm's accounting database"
+"""The place of a finding that no file holds."""
+
 
 @dataclass(frozen=True)
 class Finding:

@@ -8,6 +8,8 @@ import classad2
 from blahp_py.admin.common.cluster import Cluster
 from blahp_py.admin.common.htcondor import HTCondor
 from blahp_py.admin.common.lines import place_of_setting
+from blahp_py.admin.common.mapfile import mapped_users
+from blahp_py.admin.doctor.ledgers import ledger_folders
 from blahp_py.admin.translate.ads import Ad
 from blahp_py.admin.translate.chain import Chain
 from blahp_py.config.loading import Config, load_config
@@ -15,8 +17,6 @@ from blahp_py.config.places import Places
 from blahp_py.config.pools import Pool, Target
 from blahp_py.errors import GatewayError
 from blahp_py.translate.translator import Translator
-
-FENCE_ACCOUNT = "grid"
 
 
 class Survey:
@@ -30,6 +30,10 @@ class Survey:
     @cached_property
     def cluster(self) -> Cluster:
         return Cluster(self.config, self.target.cluster)
+
+    @property
+    def has_routes(self) -> bool:
+        return bool(self.condor.knob("JOB_ROUTER_ROUTE_Backfill").value)
 
     @property
     def is_hosted(self) -> bool:
@@ -71,6 +75,19 @@ class Survey:
         return self.cluster.place_of_partition(self.partition_name)
 
     @property
+    def preemption(self) -> str:
+        """How pilots are preempted: "partition_prio", "qos", or empty, also after `init --no-preemption`."""
+        kind = self.cluster.setting("PreemptType").removeprefix("preempt/")
+        is_short = self.partition["PreemptMode"] == "OFF" and self.partition["PriorityJobFactor"] == "0"
+        return "" if kind == "none" or is_short else kind
+
+    @property
+    def pilots_partitions(self) -> set[str]:
+        """In this cluster. A pool can have several."""
+        targets = self.pool.targets if self.pool else [self.target]
+        return {each.partition for each in targets if each.cluster == self.target.cluster}
+
+    @property
     def other_partitions(self) -> dict[str, dict[str, str]]:
         return {name: each for name, each in self.cluster.partitions.items() if each is not self.partition}
 
@@ -87,8 +104,34 @@ class Survey:
         return {key: re.findall(r"[^\s,]+", accounts.lower()) for key, accounts in entries}
 
     @property
-    def mapped_users(self) -> dict[str, list[str]]:
+    def charging_users(self) -> dict[str, list[str]]:
+        """Those with an entry of their own in BACKFILL_ACCOUNTS."""
         return {key[5:]: accounts for key, accounts in self.account_map.items() if key.lower().startswith("user:")}
+
+    @cached_property
+    def mapped_users(self) -> dict[str, str]:
+        return mapped_users(self.condor)
+
+    @cached_property
+    def local_grid_users(self) -> list[str]:
+        """Those named, those whom the CE maps to or the route names, and those for whom the gateway has run."""
+        seen = set(ledger_folders().values()) - {"root", *self.condor.knob("BACKFILL_TRUSTED_USERS").words}
+        return sorted({*self.named_users, *self.mapped_users, *self.charging_users, *seen})
+
+    @cached_property
+    def grid_users(self) -> list[str]:
+        """With those behind the fence."""
+        is_fenced = self.has_routes and self.cluster.has_accounting
+        return sorted({*self.local_grid_users, *(self.cluster.accounting.fenced_users if is_fenced else ())})
+
+    @cached_property
+    def site_options(self) -> dict[str, str]:
+        """What the site's script, templates and blah.config add to every job, such as a QOS."""
+        try:
+            job = sample_job(JobUniverse=9, BatchQueue=self.queue_name)
+            return dict(Chain(Translator(self.config), self.sample_owner).follow(job).translation.options)
+        except GatewayError:
+            return {}  # Their own checks say why.
 
     @property
     def sample_owner(self) -> str:

@@ -8,8 +8,9 @@ from pathlib import Path
 from blahp_py.admin.common.tools import run_tool
 from blahp_py.admin.doctor.checks.gateway import is_shared_folder
 from blahp_py.admin.doctor.finding import Findings, fault, warning
+from blahp_py.admin.doctor.ledgers import ledger_folders
 from blahp_py.admin.doctor.survey import Survey
-from blahp_py.ledger.location import FALLBACK_FOLDER, FALLBACK_PREFIX, FILE_NAME, SITE_FOLDER
+from blahp_py.ledger.location import FALLBACK_FOLDER, FILE_NAME, SITE_FOLDER
 from blahp_py.ledger.schema import VERSION
 
 MIN_FREE_MIB = 100
@@ -29,20 +30,6 @@ def ledger(_survey: Survey) -> Findings:
             yield fault(f"The gateway will not use a folder that is not {user}'s alone.", folder, "Move it away.")
         elif os.access(folder / FILE_NAME, os.R_OK, follow_symlinks=False):
             yield from _file(folder / FILE_NAME, found.st_uid)
-
-
-def ledger_folders() -> dict[Path, str]:
-    """With the user whom each is named after."""
-    folders = {path: path.name for path in SITE_FOLDER.glob("*")}
-    folders |= {path: path.name.removeprefix(FALLBACK_PREFIX) for path in FALLBACK_FOLDER.glob(f"{FALLBACK_PREFIX}*")}
-    return {path: user for path, user in sorted(folders.items()) if _is_user(user)}
-
-
-def _is_user(name: str) -> bool:
-    try:
-        return bool(pwd.getpwnam(name))
-    except KeyError:
-        return False
 
 
 def _disk(folder: Path) -> Findings:

@@ -1,10 +1,10 @@
 """The pilots' partition: that it takes their jobs, and gives way to the owners'."""
 
-from blahp_py.admin.common.cluster import max_minutes, route_limits
+from blahp_py.admin.common.cluster import route_limits
 from blahp_py.admin.doctor.finding import Findings, fault, warning
 from blahp_py.admin.doctor.survey import Survey
 
-SHORT_GRACE_SECONDS = 60
+_LOWEST = "Give the pilots' partition PriorityTier=0, and the others 1 or more."
 _OTHER_WEIGHTS = ("Age", "Assoc", "FairShare", "JobSize", "QOS")
 
 
@@ -30,66 +30,21 @@ def tiers(survey: Survey) -> Findings:
     ours = int(survey.partition["PriorityTier"])
     for name, other in survey.neighbours.items():
         theirs = int(other["PriorityTier"])
-        if theirs < ours or (theirs == ours and _preempts(survey)):
+        if theirs < ours or (theirs == ours and survey.preemption == "partition_prio"):
             problem = f"The partition {name} (tier {theirs}) is not above the pilots' (tier {ours})."
             place = survey.partition_place if ours else survey.cluster.place_of_partition(name)
-            yield fault(problem, place, "Give the pilots' partition PriorityTier=0, and the others 1 or more.")
-        elif theirs == ours:
+            yield fault(problem, place, _LOWEST)
+        elif theirs == ours and not survey.preemption:
             yield from _weights(survey, name, other)
 
 
-def preemption(survey: Survey) -> Findings:
-    cluster, modes = survey.cluster, survey.partition["PreemptMode"].split(",")
-    if not _preempts(survey):
-        yield from _without_preemption(survey)
-    elif not {"CANCEL", "REQUEUE"} & set(modes):
-        problem = f"With PreemptMode={','.join(modes)}, a pilot never frees its node for an owner."
-        yield fault(problem, survey.partition_place, "Set PreemptMode=CANCEL.")
-    elif survey.config.settings.on_preemption == "requeue" and "REQUEUE" not in modes:
-        problem = 'on_preemption is "requeue", but Slurm cancels a preempted pilot.'
-        yield fault(problem, survey.partition_place, "Set PreemptMode=REQUEUE.")
-    top = max((int(other["PriorityTier"]) for other in survey.neighbours.values()), default=0)
-    for name, other in survey.neighbours.items():
-        if _preempts(survey) and int(other["PriorityTier"]) < top and other["PreemptMode"] != "OFF":
-            problem = f"Higher tiers also preempt the jobs of the partition {name}."
-            yield warning(problem, cluster.place_of_partition(name), "Set PreemptMode=OFF, unless that is meant.")
-
-
-def grace(survey: Survey) -> Findings:
-    cluster, seconds = survey.cluster, int(survey.partition["GraceTime"])
-    if not _preempts(survey):
-        return
-    if seconds < SHORT_GRACE_SECONDS:
-        problem = f"A preempted pilot has {seconds} s to finish."
-        yield (warning if seconds else fault)(problem, survey.partition_place, "Set GraceTime=300.")
-    signals = "send_user_signal" in cluster.flags("PreemptParameters")
-    if not signals and "preempt_send_user_signal" not in cluster.flags("SlurmctldParameters"):
-        problem = "A preempted pilot gets no signal until its grace time is over."
-        yield fault(problem, cluster.place("PreemptParameters"), "Add send_user_signal to PreemptParameters.")
-
-
-def _preempts(survey: Survey) -> bool:
-    return survey.cluster.setting("PreemptType") == "preempt/partition_prio"
-
-
-def _without_preemption(survey: Survey) -> Findings:
-    place, kind = survey.cluster.place("PreemptType"), survey.cluster.setting("PreemptType")
-    if kind == "preempt/qos":
-        problem = "Slurm preempts by QOS, which is not checked here."
-        yield warning(problem, place, "See that the owners' QOS preempts the pilots', and that this has a GraceTime.")
-    elif max_minutes(survey.partition) is None:
-        problem = "Pilots are never preempted, and their partition has no MaxTime."
-        yield fault(problem, place, "Set PreemptType=preempt/partition_prio, or use blahp-py init --no-preemption.")
-
-
 def _weights(survey: Survey, name: str, other: dict[str, str]) -> Findings:
-    cluster, key = survey.cluster, "PriorityWeightPartition"
+    """In one tier, the partition's factor has to outweigh all others."""
+    cluster = survey.cluster
     rest = sum(int(cluster.setting(f"PriorityWeight{each}") or 0) for each in _OTHER_WEIGHTS)
-    problem = f"A waiting pilot can be ahead of a job in the partition {name}."
-    if int(other["PriorityJobFactor"]) <= int(survey.partition["PriorityJobFactor"]):
-        yield fault(problem, survey.partition_place, "Set PriorityJobFactor=0 here, and 1 or more in the others.")
-    elif int(cluster.setting(key) or 0) <= rest:
-        yield fault(problem, cluster.place(key), f"With priority/multifactor, set {key} above {rest}.")
+    has_higher_factor = int(other["PriorityJobFactor"]) > int(survey.partition["PriorityJobFactor"])
+    if not has_higher_factor or int(cluster.setting("PriorityWeightPartition") or 0) <= rest:
+        yield fault(f"A waiting pilot can be ahead of a job in the partition {name}.", survey.partition_place, _LOWEST)
 
 
 def _limits(survey: Survey) -> Findings:
@@ -97,7 +52,7 @@ def _limits(survey: Survey) -> Findings:
     if not nodes:
         yield fault("The pilots' partition has no nodes.", survey.partition_place, "Set Nodes=ALL.")
         return
-    for knob, limit in route_limits(nodes, max_minutes(survey.partition)).items():
+    for knob, limit in route_limits(nodes, survey.partition).items():
         if (allowed := survey.number(knob) or 0) > limit:
             # Slurm refuses a job that is too large, but by default lets one that is too long wait for ever.
             level = fault if knob.endswith("MINUTES") else warning

@@ -1,7 +1,7 @@
 """The backfill kit in HTCondor's configuration, and what it makes of a job."""
 
+from blahp_py.admin.common.route_settings import CHECKED_MACROS, mistakes
 from blahp_py.admin.common.tools import run_tool
-from blahp_py.admin.doctor.checks.route_settings import route_settings
 from blahp_py.admin.doctor.finding import Findings, fault, warning
 from blahp_py.admin.doctor.survey import Survey, sample_job
 from blahp_py.config.loading import Config
@@ -33,7 +33,7 @@ def routes(survey: Survey) -> Findings:
         fix = "Run blahp-py init, and copy its condor/*.conf here."
         yield fault("HTCondor does not have the backfill routes.", survey.condor.config_folder, fix)
         return
-    broken = [*route_settings(survey), *_lists(survey)]
+    broken = [*_settings(survey), *_lists(survey)]
     yield from broken or _sample(survey)
     yield from _other_routes(survey)
 
@@ -51,6 +51,12 @@ def schedd(survey: Survey) -> Findings:
             problem = f"The schedd runs with an older {name} than the files give."
             yield fault(problem, condor.config_folder, f"Run {condor.reconfig_command}.")
             return
+
+
+def _settings(survey: Survey) -> Findings:
+    for name in CHECKED_MACROS:
+        for problem, fix in mistakes(name, survey.condor.knob(name).value):
+            yield fault(problem, survey.knob_place(name), fix)
 
 
 def _lists(survey: Survey) -> Findings:

@@ -6,8 +6,6 @@ from typing import NamedTuple
 
 import classad2
 
-from blahp_py.admin.doctor.finding import Findings, fault
-from blahp_py.admin.doctor.survey import Survey
 from blahp_py.admin.translate.ads import value
 from blahp_py.text import excerpt
 
@@ -43,12 +41,7 @@ _TABLES = {
     "BACKFILL_ACCOUNTS": _Table(r"(user|vo):\S+|\*", _is_text, """'user:NAME', 'vo:NAME' or '*' = "account, ...";"""),
     "BACKFILL_ISSUER_VOS": _Table(r"\S+", _is_text, """'issuer' = "vo";"""),
 }
-
-
-def route_settings(survey: Survey) -> Findings:
-    for name in *_FORMS, *_TABLES:
-        for problem, fix in mistakes(name, survey.condor.knob(name).value):
-            yield fault(problem, survey.knob_place(name), fix)
+CHECKED_MACROS = (*_FORMS, *_TABLES)
 
 
 def mistakes(name: str, text: str) -> Iterator[tuple[str, str]]:
@@ -56,7 +49,7 @@ def mistakes(name: str, text: str) -> Iterator[tuple[str, str]]:
     if name in _TABLES:
         fix = f"Write each entry as {_TABLES[name].example}"
         yield from ((f"{name} {problem}.", fix) for problem in _problems(_TABLES[name], text))
-    elif not re.fullmatch(_FORMS[name][0], text):
+    elif name in _FORMS and not re.fullmatch(_FORMS[name][0], text):
         yield f"{name} is {excerpt(text) or 'empty'}.", _FORMS[name][1]
 
 
