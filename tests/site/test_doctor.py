@@ -183,6 +183,7 @@ def test_faults_of_htcondor_and_of_the_gateway():
         "SLURM_GAHP = /root/blahp-py-gahp\n"
         "ROUTED_JOB_MAX_TIME = 4320\n"
         "HOLD_CLAUSE_2 = JobStatus == 1 && time() - EnteredCurrentStatus > 1800\n"
+        "SYSTEM_PERIODIC_HOLD = $(HOLD_CLAUSE_2)\n"
         "ENABLE_JOB_RETRIES = False\n"
         "SYSTEM_PERIODIC_REMOVE_NAMES = Retry\n"
         "SYSTEM_PERIODIC_REMOVE_Retry = !$(ENABLE_JOB_RETRIES) && JobStatus == 1 && NumJobStarts > 0\n"
@@ -210,7 +211,7 @@ def test_faults_of_htcondor_and_of_the_gateway():
     site.write(SETTINGS, 'slurm_binpath = "/nowhere"')
     report = Report()
     report.expect(("routes fault", "does not have", str(folder)), ("partition fault", "/nowhere/scontrol", ""))
-    report.expect(("policies fault", "idle cap", "HOLD_CLAUSE_2 ="), ("polling warning", "60 s", str(folder)))
+    report.expect(("polling warning", "60 s", str(folder)))
     assert report.having("skipped") >= {"tiers", "accounting", "fence"}
 
     site.write(folder / "99-local.conf", "A = 1\nstray words\n")

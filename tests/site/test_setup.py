@@ -21,6 +21,7 @@ def follow_the_page():
     site.sh(f"sed -i '/^Include/d; /^PartitionName=parked/s/$/ PreemptMode=OFF/' {slurm.CONFIG}")
     site.sh("sed -i 's/ JOB_ROUTER$//; /^BACKFILL/d' /etc/condor/config.d/*-site.conf")
     site.start("dbd", "slurm", "condor")
+    site.sh("sacctmgr -i add account owners && sacctmgr -i add user hpc account=owners")
     assert re.search("^ok +schedd$", site.run("blahp-py", "doctor", check=False).stdout, re.MULTILINE)
     steps = re.findall(r"```sh\n(.*?)```", PAGE.read_text(), re.DOTALL)
     done = site.run("bash", "-ec", "".join(steps), check=False)

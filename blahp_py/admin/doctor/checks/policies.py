@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from blahp_py.admin.doctor.finding import Findings, fault, warning
 from blahp_py.admin.doctor.survey import Survey, sample_job
@@ -25,11 +26,7 @@ class _Case:
 
 def policies(survey: Survey) -> Findings:
     for policy, verb in _policies(survey):
-        try:
-            evaluate(survey.condor, policy, sample_job())
-        except SiteError:
-            problem = f"{policy} is not ClassAd syntax, so it cannot be tried."
-            yield warning(problem, survey.knob_place(policy), "Correct it, in a later file if a package owns this one.")
+        yield from _syntax(survey, policy)
         for case in _cases(survey):
             if _holds(survey, policy, case.job):
                 cause = _cause(survey, policy, case)
@@ -39,6 +36,16 @@ def policies(survey: Survey) -> Findings:
     if (most := survey.number(limit) or 0) < (survey.number("BACKFILL_MAX_JOBS") or 0):
         problem = f"The gridmanager submits only {most} jobs of a user, fewer than BACKFILL_MAX_JOBS."
         yield warning(problem, survey.knob_place(limit), f"Set {limit} = $(BACKFILL_MAX_JOBS).")
+
+
+def _syntax(survey: Survey, policy: str) -> Findings:
+    if Path(survey.condor.knob(policy).place).name.startswith("01-ce"):
+        return  # HTCondor-CE ships a hold that does not parse. The schedd ignores it, and no pilot is the worse.
+    try:
+        evaluate(survey.condor, policy, sample_job())
+    except SiteError:
+        problem = f"{policy} is not ClassAd syntax, so the schedd ignores it."
+        yield warning(problem, survey.knob_place(policy), "Correct it.")
 
 
 def _policies(survey: Survey) -> Iterator[tuple[str, str]]:
