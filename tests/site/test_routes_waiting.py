@@ -29,8 +29,8 @@ def test_the_idle_cap_keeps_slurms_queue_short_and_a_ce_lets_the_rest_wait():
 
 
 def test_a_job_that_slurm_refuses_stays_held_and_frees_its_place():
-    schedd = routes.start_schedd("plain", "BACKFILL_MAX_IDLE_JOBS = 1", "BACKFILL_HELD_COPY_SECONDS = 8")
-    too_large = schedd.submit("sleep 600", "+maxMemory = 40000", spool=False)
+    schedd = routes.start_schedd("plain", "BACKFILL_MAX_IDLE_JOBS = 1")
+    too_large = schedd.submit("sleep 600", "+maxMemory = 40000", "+Nonessential = true", spool=False)
     reason = schedd.await_status(too_large, condor.HELD)["HoldReason"]
     assert "Memory specification can not be satisfied" in reason
 

@@ -37,7 +37,7 @@ def send(script, *commands):
 
 def ce_job(pilot):
     """Waits until a pilot from `send` is on the CE, and returns its id there."""
-    theirs = f'SubmitterGlobalJobId == "{condor.ad(pilot)["GlobalJobId"]}"'
+    theirs = f'JobUniverse == 5 && SubmitterGlobalJobId == "{condor.ad(pilot)["GlobalJobId"]}"'
     found = site.wait(lambda: ce.SCHEDD.queue(theirs) or ce.SCHEDD.history(theirs), f"pilot {pilot} on the CE")
     return condor.job_id(found[0])
 
