@@ -9,20 +9,22 @@ import time
 from pathlib import Path
 
 from blahp_py.config.settings import Settings
+from blahp_py.errors import BadRequest
 from blahp_py.job.attempt import Attempt
 from blahp_py.job.ids import GahpId
 from blahp_py.ledger.records import Submission
 from blahp_py.text import printable
+from blahp_py.translate.ad import SubmitAd
 
 log = logging.getLogger(__name__)
 
 
-def write_apel_record(settings: Settings, attempt: Attempt, submission: Submission, subject: str, fqan: str) -> None:
+def write_apel_record(settings: Settings, ad: SubmitAd, attempt: Attempt, submission: Submission) -> None:
     """Appends blahpd's record of a submission to the day's file, which all grid users share. Blocks."""
     now = time.gmtime()
     path = f"{settings.blahpd_accounting_info_log}-{time.strftime('%Y%m%d', now)}"
     mode = 0o666 & ~int(settings.blah_accounting_log_umask, 8)
-    line = _apel_line(attempt, submission, subject, fqan, now)
+    line = _apel_line(settings, ad, attempt, submission, now)
     try:
         with contextlib.suppress(FileExistsError):
             Path(path).touch(mode, exist_ok=False)
@@ -37,15 +39,41 @@ def write_apel_record(settings: Settings, attempt: Attempt, submission: Submissi
         log.error("the accounting record of %s is lost: %s: %s", attempt.gahp_id, error, line.strip())
 
 
-def _apel_line(attempt: Attempt, submission: Submission, subject: str, fqan: str, now: time.struct_time) -> str:
+def ce_id(queue: str, given: str = "") -> str:
+    """The name under which APEL looks for a job's benchmark value. `given` is the ad's CeID."""
+    if not given:
+        return f"{socket.gethostname()}:2119/blah-slurm-{queue}"
+    return given if given.endswith(queue) else f"{given}-{queue}"
+
+
+def _billed_queue(settings: Settings, ad: SubmitAd, attempt: Attempt, submission: Submission) -> str:
+    """As in blahpd, the ad's Queue, wherever the site's script sends the job. A pool stands for the job's target."""
+    queue = _text(ad, "Queue")
+    if not settings.pool(queue):
+        return queue
+    return submission.partition + (f"@{attempt.cluster}" if attempt.cluster else "")
+
+
+def _text(ad: SubmitAd, name: str) -> str:
+    """The job is in Slurm by now, so a value that cannot be read must not fail its submission."""
+    try:
+        return str(ad.value(name) or "")
+    except BadRequest:
+        return ""
+
+
+def _apel_line(
+    settings: Settings, ad: SubmitAd, attempt: Attempt, submission: Submission, now: time.struct_time
+) -> str:
+    subject = _text(ad, "x509UserProxySubject") or submission.subject
+    fqan = _text(ad, "x509UserProxyFQAN") or submission.vo
     # HTCondor's attribute is the subject followed by the FQANs, split by commas, with any other comma spelled out.
     fqans = [each.replace("&comma;", ",") for each in fqan.split(",") if each.replace("&comma;", ",") != subject]
-    queue = submission.partition + (f"@{attempt.cluster}" if attempt.cluster else "")
     fields = [
         ("timestamp", time.strftime("%Y-%m-%d %H:%M:%S", now)),
         ("userDN", subject),
         *(("userFQAN", each) for each in fqans or [""]),
-        ("ceID", f"{socket.gethostname()}:2119/blah-slurm-{queue}"),
+        ("ceID", ce_id(_billed_queue(settings, ad, attempt, submission), _text(ad, "CeID"))),
         ("jobID", submission.ce_job_id or submission.condor_id),
         ("lrmsID", GahpId.parse(attempt.gahp_id or "").slurm_id),
         ("localUser", str(os.getuid())),

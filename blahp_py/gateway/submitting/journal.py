@@ -20,8 +20,7 @@ log = logging.getLogger(__name__)
 def announce(job: Job, attempt: Attempt, submission: Submission) -> None:
     """Blocks."""
     if job.settings.blahpd_accounting_info_log:
-        subject, fqan = (str(job.ad.value(name) or "") for name in ("x509UserProxySubject", "x509UserProxyFQAN"))
-        write_apel_record(job.settings, attempt, submission, subject or submission.subject, fqan or submission.vo)
+        write_apel_record(job.settings, job.ad, attempt, submission)
     log_mapping(attempt, submission)
 
 
