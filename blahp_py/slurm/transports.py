@@ -8,18 +8,15 @@ from collections.abc import Callable
 
 from blahp_py.concurrency.workers import Workers
 from blahp_py.config.loading import Config
-from blahp_py.slurm.channels import CHANNELS, ChannelPool
+from blahp_py.slurm.channels import CHANNELS, Channel, ChannelPool
 from blahp_py.slurm.commands import Commands
 from blahp_py.slurm.description import NeedsSbatch, describe
 from blahp_py.slurm.environment import slurm_environment
 from blahp_py.slurm.interface import BatchJob, Slurm
 from blahp_py.slurm.pacing import Pacer, slot
 from blahp_py.slurm.pyslurm import pyslurm_channels
-from blahp_py.slurm.rest import rest_channels
 
 log = logging.getLogger(__name__)
-
-_CHANNELS_OF = {"slurmrestd": rest_channels, "pyslurm": pyslurm_channels}
 
 
 def open_slurm(current_config: Callable[[], Config]) -> Slurm:
@@ -68,9 +65,17 @@ class _Transports(Commands):
             if opened_with is config and not pool.is_retired:
                 return pool
             pool.retire()
-        pool = ChannelPool(_CHANNELS_OF[config.settings.slurm_transport](config, self._channel_workers))
+        pool = ChannelPool(_channels(config, self._channel_workers))
         self._opened = config, pool
         return pool
+
+
+def _channels(config: Config, workers: Workers) -> Callable[[], Channel]:
+    if config.settings.slurm_transport == "pyslurm":
+        return pyslurm_channels(config, workers)
+    from blahp_py.slurm.rest import rest_channels  # Only a GAHP that needs h11 pays for its import.
+
+    return rest_channels(config, workers)
 
 
 @functools.lru_cache(maxsize=100)

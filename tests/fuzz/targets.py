@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import io
 import json
 import os
 import tomllib
@@ -190,7 +191,7 @@ def http_answer(text):
         reader = asyncio.StreamReader()
         reader.feed_data(data)
         reader.feed_eof()
-        return await http.read_answer(reader)
+        return await http.post(reader, io.BytesIO(), "/", {"Host": "localhost"}, b"")
 
     data = os.fsencode(text)
     with contextlib.suppress(*BROKEN):

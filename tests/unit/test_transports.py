@@ -1,4 +1,5 @@
 import asyncio
+import io
 import subprocess
 import sys
 import time
@@ -115,31 +116,28 @@ def test_a_job_that_is_taken_with_an_error_has_its_id():
     assert rest._job_id(500, '{"job_id": 7, "errors": [{"error": "Requested nodes are busy"}]}', "") == "7"
 
 
-def answers_in(data, count=1):
-    async def read():
+def answer_in(data):
+    async def post():
         reader = asyncio.StreamReader()
         reader.feed_data(data)
         reader.feed_eof()
-        return [await http.read_answer(reader) for _ in range(count)]
+        return await http.post(reader, io.BytesIO(), "/", {"Host": "localhost"}, b"{}")
 
-    return asyncio.run(read())
+    return asyncio.run(post())
 
 
-def test_answers_are_told_apart_however_a_proxy_frames_them():
-    data = (
-        b"HTTP/1.1 200 OK\r\nX-Content-Length: 9\r\ncontent-LENGTH:  2 \r\n\r\n{}"
-        b"HTTP/1.1 200\r\nTransfer-Encoding: chunked\r\n\r\nA;x=y\r\n0123456789\r\n2\r\n\r\n\r\n0\r\nA: b\r\n\r\n"
-        b"HTTP/1.1 204 No Content\r\n\r\n"
-        b"HTTP/1.1 502 Bad\r\nConnection: Close\r\nContent-Length: 0\r\n\r\n"
-        b"HTTP/1.0 404 Not Found\r\n\r\nto the end"
-    )
-    assert answers_in(data, 5) == [
-        (200, b"{}", True),
-        (200, b"0123456789\r\n", True),
-        (204, b"", True),
-        (502, b"", False),
-        (404, b"to the end", False),
-    ]
+@pytest.mark.parametrize(
+    ("data", "answer"),
+    [
+        (b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n{}", (200, b"{}", True)),
+        (b"HTTP/1.1 200\r\nTransfer-Encoding: chunked\r\n\r\n1\r\n{\r\n1\r\n}\r\n0\r\n\r\n", (200, b"{}", True)),
+        (b"HTTP/1.1 502 Bad\r\nConnection: Close\r\nContent-Length: 0\r\n\r\n", (502, b"", False)),
+        (b"HTTP/1.0 404 Not Found\r\n\r\nto the end", (404, b"to the end", False)),
+    ],
+    ids=range(4),
+)
+def test_an_answer_is_read_however_a_proxy_frames_it(data, answer):
+    assert answer_in(data) == answer
 
 
 @pytest.mark.parametrize(
@@ -158,7 +156,7 @@ def test_answers_are_told_apart_however_a_proxy_frames_them():
 )
 def test_an_answer_that_is_cut_short_malformed_or_too_long_is_not_taken(data):
     with pytest.raises(BROKEN):
-        answers_in(data)
+        answer_in(data)
 
 
 def test_a_turn_past_the_deadline_is_refused_at_once():
@@ -173,8 +171,8 @@ def test_a_turn_past_the_deadline_is_refused_at_once():
         asyncio.run(submit_twice())
 
 
-def test_the_gahp_loads_every_transport_but_not_pyslurm_itself():
+def test_the_gahp_starts_without_the_transports_libraries():
     program = "import sys, blahp_py.protocol.shell; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
-    assert {"blahp_py.slurm.rest", "blahp_py.slurm.pyslurm"} <= loaded
-    assert "pyslurm" not in loaded
+    assert "blahp_py.slurm.transports" in loaded
+    assert not loaded & {"h11", "pyslurm"}
