@@ -1,7 +1,7 @@
 """Builds a .deb and an RPM from one description: `lay_out` for the files, and hooks.sh for the scripts.
 
-HTCondor's bindings and the other libraries come along in a virtual environment of the package's own, so the system's
-HTCondor and Python are neither used nor disturbed. Some are compiled, so a package is for one version of Python.
+The libraries come along in a virtual environment of the package's own, so the system's are not disturbed. Of those,
+only HTCondor's bindings are used, where they are installed. Some are compiled, so a package is for one Python.
 """
 
 import argparse
@@ -41,8 +41,8 @@ def lay_out(tree: Path, python: str) -> None:
     link(tree / HOME / "bin/python", tree / f"usr/bin/python{python}")
     for name, entry in PROJECT["scripts"].items():
         module, function = entry.split(":")
-        # -I: a user's PYTHONPATH, from a module system or HTCondor's tarball, must not replace our libraries.
-        write(tree / "usr/bin" / name, f"#!/{HOME}/bin/python -I\nfrom {module} import {function}\n\n{function}()\n")
+        render("command.py.j2", tree / "usr/bin" / name, home=HOME, module=module, function=function)
+        (tree / "usr/bin" / name).chmod(0o755)
     for shipped in (tree / libraries / "blahp_py/data").iterdir():
         link(tree / "usr/share/blahp-py" / shipped.name, shipped)
     add_service(tree)
@@ -67,9 +67,10 @@ def install_libraries(target: Path, python: str) -> None:
 
 def add_service(tree: Path) -> None:
     service = {path.name: path.read_text(encoding="utf-8") for path in CHECKOUT.glob("blahp_py/portal/service/*")}
+    service = {name: text.replace("/usr/local/bin/", "/usr/bin/") for name, text in service.items()}
     write(tree / "usr/lib/systemd/system/blahp-py.service", service.pop("blahp-py.service"))
     for name, text in service.items():
-        write(tree / "usr/share/blahp-py/service" / name, text.replace("/usr/local/bin/", "/usr/bin/"))
+        write(tree / "usr/share/blahp-py/service" / name, text)
 
 
 def add_documents(share: Path) -> None:
@@ -112,7 +113,6 @@ def own_paths(folder: Path, tree: Path | None = None) -> list[Path]:
 def write(path: Path, text: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text, encoding="utf-8")
-    path.chmod(0o755 if text.startswith("#!") else 0o644)
 
 
 def link(path: Path, target: Path) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 import classad2
 
 from blahp_py.errors import BadRequest
+from blahp_py.host.classad_errors import CLASSAD_ERRORS
 from blahp_py.text import excerpt
 
 MAX_AD_SIZE = 1 << 20
@@ -40,7 +41,7 @@ def parse_ad(text: str) -> Any:
     try:
         ad = classad2.ClassAd(_RAW_BYTE.sub(lambda byte: f"\\{ord(byte[0]) & 0xFF:o}", text))
         list(ad)  # Raises SystemError for a quoted name that is not UTF-8.
-    except (classad2.ClassAdException, ValueError, SystemError):
+    except CLASSAD_ERRORS:
         return None
     return ad
 
@@ -97,7 +98,7 @@ class SubmitAd:
         except UnicodeDecodeError as error:
             # The library hands over strings only as UTF-8, but its error carries the bytes.
             return error.object.decode(errors="surrogateescape")
-        except (ValueError, OverflowError, classad2.ClassAdException):
+        except CLASSAD_ERRORS:
             raise self._wrong(name, "a plain value") from None
         return None if value is classad2.Value.Undefined else value
 

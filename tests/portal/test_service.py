@@ -110,6 +110,6 @@ def test_a_missing_library_names_the_extra():
 def test_systemd_accepts_the_unit(tool, tmp_path):
     unit = tmp_path / "blahp-py.service"
     # It insists on a program that exists.
-    unit.write_text((SHIPPED / unit.name).read_text().replace("ExecStart=blahp-py ", "ExecStart=true "))
+    unit.write_text((SHIPPED / unit.name).read_text().replace("ExecStart=/usr/local/bin/blahp-py ", "ExecStart=true "))
     done = subprocess.run([tool("systemd-analyze"), "verify", unit], capture_output=True, text=True)
     assert (done.returncode, [line for line in done.stderr.splitlines() if unit.name in line]) == (0, [])

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from blahp_py.admin.main import COMMANDS
-from tests.support import condor, manual, site
+from tests.support import ads, condor, manual, site
+from tests.support.gridmanager import Gahp
 
 CHECKOUT = Path(__file__).parents[2]
 PACKAGES = CHECKOUT / "build/packages"
@@ -83,6 +84,11 @@ def test_a_package_runs_a_pilot_and_leaves_only_the_sites_own_files(form, suite)
     site.write("/tmp/modules/typer.py", "raise ImportError")
     site.run("/usr/bin/blahp-py", "--version", user="pilot", env={"PYTHONPATH": "/tmp/modules"})
     assert_manuals("/usr/share")
+    assert "\nExecStart=/usr/bin/blahp-py serve\n" in Path("/usr/lib/systemd/system/blahp-py.service").read_text()
+    with Gahp("/usr/bin/blahp-py-gahp") as gahp:
+        gahp.submit(ads.job_ad(Queue="parked"))
+        [pid] = site.processes("pilot", "/usr/bin/blahp-py-gahp")
+        assert "/dist-packages/classad2/" in Path(f"/proc/{pid}/maps").read_text()
     settings = site.write("/etc/blahp-py/config.d/site.toml", "retention_days = 30\n")
     assert "site.toml:1" in follow("Check").stdout.replace("\n", "")
     assert_it_works("/usr/lib/blahp-py", "/usr/bin")

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import classad2
 
 from blahp_py.admin.translate.ads import value
+from blahp_py.host.classad_errors import CLASSAD_ERRORS
 from blahp_py.text import excerpt
 
 _NUMBERS = (
@@ -56,7 +57,7 @@ def mistakes(name: str, text: str) -> Iterator[tuple[str, str]]:
 def _problems(table: _Table, text: str) -> list[str]:
     try:
         entries = classad2.ClassAd(f"[ {text} ]")
-    except (classad2.ClassAdException, ValueError):
+    except CLASSAD_ERRORS:
         return ["is not ClassAd syntax in UTF-8"]
     return [
         f"has an entry '{excerpt(key)}' that the route cannot use"

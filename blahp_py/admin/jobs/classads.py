@@ -10,6 +10,7 @@ import classad2
 from blahp_py.archive import ads
 from blahp_py.archive.records import Attempt, CondorJob
 from blahp_py.errors import BadRequest
+from blahp_py.host.classad_errors import CLASSAD_ERRORS
 from blahp_py.text import excerpt, printable
 
 AUTOFORMAT_LETTERS = "hjlnrtV,"
@@ -48,7 +49,7 @@ def expression(text: str) -> Any:
         raise BadRequest(f"An expression may have {ads.MAX_EXPRESSION:,} characters.")
     try:
         return classad2.ExprTree(text)
-    except (classad2.ClassAdException, ValueError):
+    except CLASSAD_ERRORS:
         raise BadRequest(f"'{excerpt(text)}' is no ClassAd expression.") from None
 
 
@@ -93,7 +94,7 @@ class Autoformat:
 def _evaluated(tree: Any, ad: Any) -> Any:
     try:
         return tree.eval(ad)
-    except (classad2.ClassAdException, ValueError):
+    except CLASSAD_ERRORS:
         return classad2.Value.Error
 
 

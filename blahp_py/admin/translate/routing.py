@@ -11,6 +11,7 @@ from blahp_py.admin.common.tools import run_tool
 from blahp_py.admin.translate.ads import Ad, copy_of, job_id, text, value
 from blahp_py.admin.translate.reading import long_ads, string_expression
 from blahp_py.errors import BadRequest, GatewayError, SiteError
+from blahp_py.host.classad_errors import CLASSAD_ERRORS
 from blahp_py.host.memory_file import memory_file, text_of
 from blahp_py.text import one_line
 
@@ -49,7 +50,7 @@ def evaluate(condor: HTCondor, name: str, job: Ad) -> object:
     knob, scope = condor.knob(name), copy_of(job)
     try:
         scope["BlahpPyKnob"] = classad2.ExprTree(knob.value or "undefined")
-    except (classad2.ClassAdException, ValueError):
+    except CLASSAD_ERRORS:
         raise SiteError(f"{name} ({knob.place}), or a setting that it uses, is not ClassAd syntax") from None
     return value(scope, "BlahpPyKnob")
 
