@@ -22,3 +22,5 @@ class Evidence:
     """The script got to its last line, with room on the disk."""
     state_in_log: str = ""
     """The state that slurmstepd's parting message stands for, if it left one."""
+    had_oom_kill: bool = False
+    """The kernel killed one of the job's processes for memory. That need not have ended the job."""

@@ -13,7 +13,7 @@ _NUMBER_KEYS = ("started", "ended", "deadline", "cores", "exit_code", "exit_sign
 _TIMES = re.compile(r"([0-9]{1,12})m([0-9]{1,2})[.,]([0-9]{3})s ([0-9]{1,12})m([0-9]{1,2})[.,]([0-9]{3})s")
 _NOTICES = ("USR1", "USR2")
 _PARTING_MESSAGES = {
-    "OUT_OF_MEMORY": r"Exceeded job memory limit|Detected \d+ oom[-_]kill event",
+    "OUT_OF_MEMORY": r"Exceeded job memory limit",
     "PREEMPTED": r"CANCELLED AT \S+ DUE TO PREEMPTION",
     "TIMEOUT": r"CANCELLED AT \S+ DUE TO TIME LIMIT",
     "NODE_FAIL": r"CANCELLED AT \S+ DUE TO NODE FAILURE",
@@ -36,6 +36,8 @@ class ExitRecord:
     stopped_at: int | None = None
     errors: list[tuple[str, str]] = field(default_factory=list)
     """Each with its kind: launch, input or output."""
+    remark: str = ""
+    """What may explain a failure, and is none itself."""
     user_cpu: float = 0
     system_cpu: float = 0
     runs: int = 0
@@ -67,12 +69,19 @@ def state_in_log(log: str) -> str:
     return next((state for state, message in _PARTING_MESSAGES.items() if re.search(message, log)), "")
 
 
+def shows_oom_kill(log: str) -> bool:
+    """Under cgroups, slurmstepd says this of any process that the kernel killed, even one that the job outlived."""
+    return re.search(r"Detected \d+ oom[-_]kill event", log) is not None
+
+
 def _note(record: ExitRecord, key: str, value: str) -> None:
     word, _, rest = value.partition(" ")
     if key in _NUMBER_KEYS:
         setattr(record, key, _number(value))
     elif key == "node":
         record.node = excerpt(value)
+    elif key == "remark":
+        record.remark = excerpt(value, 200)
     elif key == "signal" and word not in _NOTICES and not record.stop_signal:
         record.stop_signal, record.stopped_at = excerpt(word, 10), _number(rest)
     elif key == "error" and len(record.errors) < MAX_ERRORS:

@@ -9,6 +9,7 @@ from blahp_py.job.exit_record import EXIT_FAILED, EXIT_NO_CLAIM, EXIT_NO_RECORD,
 from blahp_py.job.slurm_job import SlurmJob
 
 RELEASE = "Release the job to run it again."
+OOM_KILL = "a process of the job was killed for lack of memory"
 SLURM_LAUNCH_FAILURE_SIGNAL = 53
 
 
@@ -54,7 +55,9 @@ _STOPPED_BY_SLURM = (End.PREEMPTED, End.TIME_LIMIT, End.OUT_OF_MEMORY, End.NODE_
 
 def decide(attempt: Attempt, job: SlurmJob | None, evidence: Evidence, now: float) -> Outcome:
     """`job` has ended, or is None where neither the controller nor accounting remembers its end."""
-    record, job = evidence.record, _without_stale_preemption(job, evidence)
+    record = evidence.record
+    had_oom_kill = evidence.had_oom_kill or (job is not None and job.state == "OUT_OF_MEMORY")
+    job = _without_survived_oom_kill(_without_stale_preemption(job, evidence), evidence)
     verdict = (
         _cancelled_by_us(attempt, job, evidence)
         or _stopped(job, evidence)
@@ -64,7 +67,7 @@ def decide(attempt: Attempt, job: SlurmJob | None, evidence: Evidence, now: floa
     killed = verdict.end in _STOPPED_BY_SLURM
     return Outcome(
         end=verdict.end,
-        reason=_reason(verdict, attempt, record),
+        reason=_reason(verdict, attempt, record, had_oom_kill),
         exit_code=verdict.exit_code,
         exit_signal=_last_signal(record) if killed else verdict.exit_signal,
         ended_at=(job and job.ended_at) or record.ended or now,
@@ -77,7 +80,7 @@ def decide(attempt: Attempt, job: SlurmJob | None, evidence: Evidence, now: floa
 
 def needs_exit_record(outcome: Outcome) -> bool:
     """Whether Slurm, which sees only the batch script's exit code, would make something else of this end."""
-    return outcome.end is End.SIGNALLED or outcome.exit_code in _BY_SCRIPT_EXIT
+    return outcome.end is End.SIGNALLED or outcome.exit_code in _BY_SCRIPT_EXIT or OOM_KILL in outcome.reason
 
 
 def _without_stale_preemption(job: SlurmJob | None, evidence: Evidence) -> SlurmJob | None:
@@ -86,6 +89,20 @@ def _without_stale_preemption(job: SlurmJob | None, evidence: Evidence) -> Slurm
     if job and job.state == "PREEMPTED" and is_undisturbed_rerun:
         return job._replace(state="COMPLETED", was_preempted=False)
     return job
+
+
+def _without_survived_oom_kill(job: SlurmJob | None, evidence: Evidence) -> SlurmJob | None:
+    """With cgroups, Slurm says OUT_OF_MEMORY if any process was ever killed for memory, and hides the exit code."""
+    record = evidence.record
+    if job is None or job.state != "OUT_OF_MEMORY" or not _outlived_oom_kill(record):
+        return job
+    succeeded = evidence.is_complete and record.exit_code == 0 and not record.errors
+    return job._replace(state="COMPLETED" if succeeded else "FAILED", signal=0)
+
+
+def _outlived_oom_kill(record: ExitRecord) -> bool:
+    has_own_end = record.exit_code is not None or record.exit_signal not in (None, signal.SIGKILL)
+    return has_own_end or bool(record.stop_signal)
 
 
 def _cancelled_by_us(attempt: Attempt, job: SlurmJob | None, evidence: Evidence) -> Verdict | None:
@@ -109,6 +126,8 @@ def _stopped(job: SlurmJob | None, evidence: Evidence) -> Verdict | None:
         return _BY_STATE["PREEMPTED"]
     if job and job.state in _BY_STATE:
         return _BY_STATE[job.state]
+    if evidence.had_oom_kill and not _outlived_oom_kill(record):
+        return _BY_STATE["OUT_OF_MEMORY"]
     if not record.stop_signal:
         return None
     if job:
@@ -166,11 +185,21 @@ def _last_signal(record: ExitRecord) -> int:
     return int(getattr(signal, f"SIG{record.stop_signal}", signal.SIGKILL) if record.ended else signal.SIGKILL)
 
 
-def _reason(verdict: Verdict, attempt: Attempt, record: ExitRecord) -> str:
-    errors = "; ".join(message for _, message in record.errors)
-    is_the_cause = verdict.end in (End.INPUT_FAILURE, End.OUTPUT_FAILURE, End.LAUNCH_FAILURE)
-    detail = "" if not errors else f": {errors}" if is_the_cause else f"; also, {errors}"
-    return f"{verdict.cause}{detail} ({whereabouts(attempt)}). {verdict.advice}".strip()
+def _reason(verdict: Verdict, attempt: Attempt, record: ExitRecord, had_oom_kill: bool) -> str:
+    cause = verdict.cause
+    errors = [message for _, message in record.errors]
+    remarks = []
+    if errors and verdict.end in (End.INPUT_FAILURE, End.OUTPUT_FAILURE, End.LAUNCH_FAILURE):
+        cause += ": " + "; ".join(errors)
+    else:
+        remarks += errors
+    if had_oom_kill and verdict.end is not End.OUT_OF_MEMORY:
+        remarks.append(OOM_KILL)
+    if record.remark:
+        remarks.append(record.remark)
+    if remarks:
+        cause += "; also, " + "; ".join(remarks)
+    return f"{cause} ({whereabouts(attempt)}). {verdict.advice}".strip()
 
 
 def whereabouts(attempt: Attempt) -> str:

@@ -11,11 +11,12 @@ from hypothesis import strategies as st
 from blahp_py.job import status
 from blahp_py.job.attempt import Attempt, End, Outcome
 from blahp_py.job.evidence import Evidence
-from blahp_py.job.exit_record import parse_exit_record, state_in_log
+from blahp_py.job.exit_record import parse_exit_record, shows_oom_kill, state_in_log
 from blahp_py.job.outcomes import decide
 from blahp_py.job.slurm_job import ENDED_STATES, SlurmJob
 
 STARTED = "version=1\nstarted=1000\nnode=n1\ncores=2\ndeadline=2000\n"
+OOM_KILL = "error: Detected 1 oom_kill event in StepId=42.batch. Some of the step tasks have been OOM Killed."
 FORGOTTEN, NO_FOLDER, UNCLAIMED = None, Evidence(), Evidence(exists=True)
 
 
@@ -29,7 +30,7 @@ def slurm(state, **facts):
 
 def ran(*lines, log=""):
     record = parse_exit_record(STARTED + "".join(f"{line}\n" for line in lines))
-    return Evidence(True, "42", record, record.ended is not None, state_in_log(log))
+    return Evidence(True, "42", record, record.ended is not None, state_in_log(log), shows_oom_kill(log))
 
 
 def ended(*lines):
@@ -53,8 +54,10 @@ def ended(*lines):
         (slurm("TIMEOUT"), ended("signal=TERM 2000", "exit_signal=15"), End.TIME_LIMIT, None, 15),
         (FORGOTTEN, ended("signal=TERM 2010", "exit_code=0"), End.TIME_LIMIT, None, 15),
         (FORGOTTEN, ended("signal=TERM 1050", "exit_code=0"), End.INTERRUPTED, None, 15),
-        (slurm("OUT_OF_MEMORY", signal=125), ended("exit_code=0"), End.OUT_OF_MEMORY, None, 9),
-        (FORGOTTEN, ran("exit_signal=9", log="Detected 1 oom_kill event in StepId"), End.OUT_OF_MEMORY, None, 9),
+        (slurm("OUT_OF_MEMORY", signal=125), ended("exit_signal=9"), End.OUT_OF_MEMORY, None, 9),
+        (slurm("OUT_OF_MEMORY", signal=125), ran(), End.OUT_OF_MEMORY, None, 9),
+        (FORGOTTEN, ran("exit_signal=9", log=OOM_KILL), End.OUT_OF_MEMORY, None, 9),
+        (slurm("CANCELLED"), ran("signal=TERM 1050", log="Exceeded job memory limit"), End.OUT_OF_MEMORY, None, 9),
         (slurm("NODE_FAIL"), ran(), End.NODE_FAILURE, None, 9),
         (slurm("NODE_FAIL", was_preempted=True), ran(), End.NODE_FAILURE, None, 9),
         (slurm("PREEMPTED"), ended("signal=TERM 1010", "version=1", "exit_code=4"), End.EXITED, 4, None),
@@ -81,6 +84,29 @@ def test_the_table(job, evidence, end, code, signal):
     assert "Slurm job 42" in outcome.reason
 
 
+@pytest.mark.parametrize(
+    ("job", "lines", "end", "code"),
+    [
+        (slurm("OUT_OF_MEMORY", signal=125), ["exit_code=0", "ended=1100"], End.EXITED, 0),
+        (slurm("OUT_OF_MEMORY", signal=125), ["exit_code=137", "ended=1100"], End.EXITED, 137),
+        (slurm("OUT_OF_MEMORY", signal=125), ["exit_signal=11", "ended=1100"], End.SIGNALLED, None),
+        (slurm("OUT_OF_MEMORY", signal=125), ["exit_code=0"], End.OUTPUT_FAILURE, None),
+        (slurm("OUT_OF_MEMORY", signal=125), ["exit_code=0", "error=output x", "ended=1100"], End.OUTPUT_FAILURE, None),
+        (slurm("OUT_OF_MEMORY", signal=125), ["signal=TERM 1050", "exit_code=0", "ended=1100"], End.INTERRUPTED, None),
+        (slurm("OUT_OF_MEMORY", was_preempted=True), ["signal=TERM 1050", "exit_code=0"], End.PREEMPTED, None),
+        (slurm("CANCELLED"), ["signal=TERM 1050", "exit_signal=15", "ended=1100"], End.CANCELLED, None),
+        (slurm("CANCELLED"), [], End.CANCELLED, None),
+        (slurm("TIMEOUT"), ["signal=TERM 2000"], End.TIME_LIMIT, None),
+        (FORGOTTEN, ["exit_code=0", "ended=1100"], End.EXITED, 0),
+        (FORGOTTEN, ["signal=TERM 1050", "exit_signal=15", "ended=1100"], End.INTERRUPTED, None),
+    ],
+)
+def test_a_kill_for_memory_that_the_payload_outlived_is_only_mentioned(job, lines, end, code):
+    outcome = decide(ours(), job, ran(*lines, log=OOM_KILL), now=3000)
+    assert (outcome.end, outcome.exit_code) == (end, code)
+    assert "killed for lack of memory" in outcome.reason
+
+
 def test_a_cancel_that_came_too_late_does_not_hide_the_end():
     cancelled = ours(cancel_cause=End.REMOVED)
     assert decide(cancelled, slurm("CANCELLED"), ended("signal=TERM 1050"), 0).end is End.REMOVED
@@ -105,7 +131,11 @@ def test_success_is_reported_only_for_an_undisturbed_exit_0(job, lines):
     if ad["JobStatus"] == 4 and not ad.get("ExitSignal") and not ad.get("ExitCode"):
         assert ad["ExitCode"] == 0
         assert not {"exit_signal=9", "signal=TERM 1050", "error=output x"} & set(lines)
-        assert (job.state, job.was_preempted) == ("COMPLETED", False) if job else "ended=1100" in lines
+        assert not (job and job.was_preempted)
+        if job is None or job.state == "OUT_OF_MEMORY":
+            assert {"exit_code=0", "ended=1100"} <= set(lines)
+        else:
+            assert job.state == "COMPLETED"
 
 
 def test_a_requeued_jobs_record_counts_every_run_and_tells_the_last():
