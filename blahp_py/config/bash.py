@@ -18,6 +18,7 @@ from blahp_py.text import last_words
 
 TIME_LIMIT = 20
 OUTPUT_LIMIT = 1 << 20
+_SYNTAX_CHECK = "/bin/bash -n -O extglob"
 
 
 def read_shell_file(path: Path) -> str:
@@ -29,8 +30,26 @@ def source_command(path: Path) -> str:
     """Bash that sources a file, and exits if the file's last command did worse than test false."""
     text = read_shell_file(path)
     # Bash chokes on CR LF. Any other file is sourced by name, because scripts find their neighbours by BASH_SOURCE.
-    source = shlex.quote(str(path)) if os.fsencode(text) == path.read_bytes() else f"<(printf %s {shlex.quote(text)})"
-    return f"source {source}\n_blahp_status=$?\n((_blahp_status <= 1)) || exit $_blahp_status\n"
+    if os.fsencode(text) != path.read_bytes():
+        return source_text_command(text)
+    return _sourcing(shlex.quote(str(path)))
+
+
+def source_text_command(text: str) -> str:
+    return _sourcing(_as_file(text))
+
+
+def check_syntax(text: str, name: str) -> None:
+    run_bash(f"{_SYNTAX_CHECK} {_as_file(text)}", name)
+
+
+def _as_file(text: str) -> str:
+    return f"<(printf %s {shlex.quote(text)})"
+
+
+def _sourcing(file: str) -> str:
+    """Before bash 5, a syntax error gives `source` the status of a false test."""
+    return f"source {file}\ncase $? in 0) ;; 1) {_SYNTAX_CHECK} {file} || exit 2 ;; *) exit ;; esac\n"
 
 
 def run_bash(program: str, name: str, environment: Mapping[str, str] | None = None) -> str:

@@ -19,6 +19,7 @@ def _split_on(separators: str) -> Callable[[str], list[str]]:
 
 KEYS: dict[str, Callable[[str], object]] = {
     "slurm_binpath": str,
+    "blah_libexec_directory": str,
     "blah_debug_save_submit_info": str,
     "blah_job_env_confs": _split_on(r"[\s,]"),
     "blah_run_in_workdir": _is_yes,
@@ -32,6 +33,8 @@ KEYS: dict[str, Callable[[str], object]] = {
     "blah_accounting_log_umask": str,
 }
 _PRINT_KEYS = "printf '%s\\0' " + " ".join(f'"${{{key}[*]-}}"' for key in KEYS) + " >&3\n"
+# An inherited variable that steers sbatch counts only if the files export it.
+_START = "exec 3>&1 >&2\nexport -n ${!SBATCH_@} SLURM_CLUSTERS SLURM_HINT\n"
 
 
 @dataclass(frozen=True)
@@ -41,11 +44,16 @@ class BlahConfig:
     environment: dict[str, str]
     """With what the files exported, such as SLURM_CONF."""
 
+    @property
+    def sbatch_variables(self) -> dict[str, str]:
+        names = ("SBATCH_", "SLURM_CLUSTERS", "SLURM_HINT")
+        return {name: value for name, value in self.environment.items() if name.startswith(names)}
+
 
 def read_blah_config(files: list[Path]) -> BlahConfig:
     name = " or ".join(map(str, files))
     steps = "".join(source_command(path) + _PRINT_KEYS for path in files)
-    fields = run_bash(f"exec 3>&1 >&2\n{steps}/usr/bin/env -0 >&3\n", name).split("\0")[:-1]
+    fields = run_bash(f"{_START}{steps}/usr/bin/env -0 >&3\n", name).split("\0")[:-1]
     exports_start = len(files) * len(KEYS)
     if len(fields) < exports_start:
         raise SiteError(f"{name} calls exit")

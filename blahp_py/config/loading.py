@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from blahp_py.config.bash import read_shell_file
+from blahp_py.config.bash import check_syntax, read_shell_file
 from blahp_py.config.blah_config import read_blah_config
 from blahp_py.config.checking import with_setting
 from blahp_py.config.places import Places
 from blahp_py.config.settings import Settings
-from blahp_py.errors import SiteError
+from blahp_py.errors import GatewayError, SiteError
 
 
 @dataclass(frozen=True)
@@ -28,14 +28,25 @@ class Config:
     sources: dict[str, Path] = field(default_factory=dict)
     """For each setting that is not at its default, the file that set it."""
     environment: dict[str, str] = field(default_factory=lambda: dict(os.environ))
+    sbatch_variables: dict[str, str] = field(default_factory=dict)
+    """Those that blah.config exports."""
     site_script: ShellFile | None = None
     environment_files: list[ShellFile] = field(default_factory=list)
     templates: dict[str, ShellFile] = field(default_factory=dict)
     faults: list[str] = field(default_factory=list)
+    silent_home: Path | None = None
+    """The user's home, while its file system gives no answer."""
+    lacks_home: bool = False
+    """The user's own files have never been read."""
 
     def check(self) -> None:
         if self.faults:
             raise SiteError(self.faults[0])
+
+    def check_for(self, iwd: str) -> None:
+        """A job in a silent home waits for it anyway, and must not then run without the user's settings."""
+        if self.lacks_home and self.silent_home and Path(iwd).is_relative_to(self.silent_home):
+            raise GatewayError(f"The home folder {self.silent_home} gave no answer. Release the job when it is back.")
 
 
 def load_config(places: Places) -> Config:
@@ -56,9 +67,11 @@ def checked_config() -> Config:
 def fingerprint(places: Places, config: Config) -> list[object]:
     """Differs whenever `load_config` would give something new."""
     try:
-        paths = [*places.blah_config_files(), *places.toml_files(), *places.template_files(), places.site_script()]
-        paths += _readable_environment_files(config)
-        return [(path, (found := path.stat()).st_ctime_ns, found.st_size) for path in paths if path]
+        paths = [*places.blah_config_files(), *places.toml_files(), *places.template_files()]
+        paths += _readable_environment_files(config, places)
+        if site_script := places.site_script(config.settings.blah_libexec_directory):
+            paths.append(site_script)
+        return [(path, (found := path.stat()).st_ctime_ns, found.st_size) for path in paths]
     except OSError as error:
         return [str(error)]
 
@@ -76,7 +89,7 @@ def _noting_faults(config: Config) -> Iterator[None]:
 def _load_blah_config(config: Config, places: Places) -> None:
     if files := places.blah_config_files():
         found = read_blah_config(files)
-        config.environment = found.environment
+        config.environment, config.sbatch_variables = found.environment, found.sbatch_variables
         for key, (value, path) in found.values.items():
             _set(config, key, value, path)
 
@@ -96,16 +109,20 @@ def _parse_toml(path: Path) -> dict[str, Any]:
 
 
 def _load_site_script(config: Config, places: Places) -> None:
-    if path := places.site_script():
+    if path := places.site_script(config.settings.blah_libexec_directory):
         config.site_script = ShellFile(path, read_shell_file(path))
 
 
-def _readable_environment_files(config: Config) -> list[Path]:
-    return [Path(name) for name in config.settings.blah_job_env_confs if os.access(name, os.R_OK)]
+def _readable_environment_files(config: Config, places: Places) -> list[Path]:
+    return [path for path in map(Path, config.settings.blah_job_env_confs) if places.can_read(path)]
 
 
-def _load_environment_files(config: Config, _places: Places) -> None:
-    config.environment_files = [ShellFile(path, read_shell_file(path)) for path in _readable_environment_files(config)]
+def _load_environment_files(config: Config, places: Places) -> None:
+    for path in _readable_environment_files(config, places):
+        file = ShellFile(path, read_shell_file(path))
+        # On the node, a syntax error would pass for the payload's own exit code.
+        check_syntax(file.text, str(path))
+        config.environment_files.append(file)
 
 
 def _load_templates(config: Config, places: Places) -> None:

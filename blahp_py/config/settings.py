@@ -10,6 +10,7 @@ from blahp_py.config.pools import Pool
 class Settings:
     on_preemption: Literal["report", "requeue", "hold"] = "report"
     one_task_per_core: bool = False
+    reserve_disk: bool = False
     staging_dir: str = ""
     slurm_transport: Literal["commands", "slurmrestd", "pyslurm"] = "commands"
     slurmrestd_url: str = ""
@@ -23,6 +24,7 @@ class Settings:
 
     # These keep blahpd's names, and blah.config can set them too.
     slurm_binpath: str = ""
+    blah_libexec_directory: str = ""
     blah_debug_save_submit_info: str = ""
     blah_job_env_confs: tuple[str, ...] = ()
     blah_run_in_workdir: bool = False

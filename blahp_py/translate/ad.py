@@ -118,16 +118,16 @@ class SubmitAd:
             raise self._wrong(name, "true or false")
         return spellings[str(value).lower()]
 
-    def amount(self, name: str) -> int | None:
+    def amount(self, name: str, limit: int = MAX_NUMBER) -> int | None:
         """Rounded up. Zero counts as absent, because to Slurm it would mean everything."""
         value = self.value(name)
-        if isinstance(value, str) and re.fullmatch(r" *[0-9]{1,10} *", value):
+        if isinstance(value, str) and re.fullmatch(r" *[0-9]{1,15} *", value):
             value = int(value)
         if value is None:
             return None
-        if isinstance(value, int | float) and type(value) in (int, float) and 0 <= value <= MAX_NUMBER:
+        if isinstance(value, int | float) and type(value) in (int, float) and 0 <= value <= limit:
             return math.ceil(value) or None
-        raise self._wrong(name, f"a number from 0 to {MAX_NUMBER}")
+        raise self._wrong(name, f"a number from 0 to {limit}")
 
     def _wrong(self, name: str, expected: str) -> BadRequest:
         return BadRequest(f"{name} must be {expected}, not {excerpt(self.source(name))}. Correct it and submit again.")

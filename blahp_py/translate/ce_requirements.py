@@ -36,7 +36,10 @@ def read_ce_requirements(ad: SubmitAd) -> dict[str, str]:
 
 
 def requirement_variables(expression: str) -> dict[str, str]:
-    """Names are bash's, such as `A`, `A_Max` or `A[0]`. A string keeps its double quotes and its escapes."""
+    """Names are bash's, such as `A`, `A_Max` or `A[0]`. A string keeps its double quotes and its escapes.
+
+    As in blahpd, it loses every single quote. Workflow planners put those around a list of options.
+    """
     found: dict[str, str] = {}
     members: Counter[str] = Counter()
     for term in _TERM.finditer(expression):
@@ -48,7 +51,7 @@ def requirement_variables(expression: str) -> dict[str, str]:
             found |= _comparison(name, operator, value)
         elif right_name:
             found |= _comparison(right_name, mirrored.translate(_MIRROR), left_value)
-    return found
+    return {name: value.replace("'", "") for name, value in found.items()}
 
 
 def _comparison(name: str, operator: str, value: str) -> dict[str, str]:

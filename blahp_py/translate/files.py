@@ -19,6 +19,7 @@ class Copy:
     source: str
     destination: str
     required: bool = True
+    """An input that is not is copied only into a run folder. As in blahpd, a job that runs in Iwd does without."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +76,8 @@ def _name_at_destination(name: str) -> str:
 
 
 def _input(iwd: str, name: str) -> Copy:
-    return Copy(_locate(iwd, name, "TransferInput"), _name_at_destination(name))
+    is_named_inside_iwd = name.startswith(os.path.join(iwd, ""))
+    return Copy(_locate(iwd, name, "TransferInput"), _name_at_destination(name), required=not is_named_inside_iwd)
 
 
 def _output(iwd: str, name: str, remaps: dict[str, str], required: bool) -> Copy:

@@ -34,8 +34,18 @@ class Placement:
 
     @property
     def folder(self) -> str:
-        """Empty until the batch script claims it."""
+        """Holds only `waiting_mark` until the batch script claims it."""
         return os.path.join(job_folder(self.workdir, self.tag.key), self.tag.nonce)
+
+    @property
+    def waiting_mark(self) -> str:
+        """Keeps the folder from a site's scrubber, which removes empty ones."""
+        return os.path.join(self.folder, "waiting")
+
+    @property
+    def run_suffix(self) -> str:
+        """Ends the name of a run folder that lies among other jobs'."""
+        return f".{self.tag.key[:6]}{self.tag.nonce}"
 
     @property
     def sandbox(self) -> str:

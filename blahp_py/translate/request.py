@@ -1,5 +1,6 @@
 """What a submit ad asks for, as typed and checked values."""
 
+import math
 import re
 from dataclasses import dataclass
 
@@ -7,7 +8,7 @@ from blahp_py.errors import BadRequest
 from blahp_py.job.ids import CLUSTER_NAME, require_slurm
 from blahp_py.text import excerpt
 from blahp_py.translate import syntax
-from blahp_py.translate.ad import SubmitAd
+from blahp_py.translate.ad import MAX_NUMBER, SubmitAd
 from blahp_py.translate.ce_requirements import read_ce_requirements
 from blahp_py.translate.files import Files, read_files
 
@@ -43,6 +44,7 @@ class Resources:
     gpus: int | None
     gpu_model: str
     mics: int | None
+    disk_mb: int | None = None
     pool: str = ""
     """The pool that `partition` and `cluster` were chosen from."""
 
@@ -121,11 +123,18 @@ def _resources(ad: SubmitAd) -> Resources:
         gpus=ad.amount("GPUNumber") or (1 if gpu_model and ad.value("GPUNumber") is None else None),
         gpu_model=gpu_model,
         mics=ad.amount("MICNumber"),
+        disk_mb=_disk_mb(ad),
     )
 
 
+def _disk_mb(ad: SubmitAd) -> int | None:
+    """HTCondor counts disk in KiB."""
+    kibibytes = ad.amount("RequestDisk", limit=MAX_NUMBER * 1024)
+    return math.ceil(kibibytes / 1024) if kibibytes else None
+
+
 def _slurm_name(ad: SubmitAd, attribute: str) -> str:
-    name = (ad.text(attribute) or "").strip()
+    name = syntax.without_quotes((ad.text(attribute) or "").strip())
     if not name.isprintable() or len(name) > 1000:
         raise BadRequest(f"{attribute} must be a name on one line, not {excerpt(ad.source(attribute))}.")
     return name

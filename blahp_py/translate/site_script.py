@@ -3,16 +3,21 @@
 import re
 from dataclasses import dataclass
 
-from blahp_py.config.bash import run_bash, source_command
-from blahp_py.config.loading import Config
+from blahp_py.config.bash import run_bash, source_command, source_text_command
+from blahp_py.config.loading import Config, ShellFile
 from blahp_py.errors import BadRequest, SiteError
 from blahp_py.translate.ad import STRING, SubmitAd
 from blahp_py.translate.directives import PREFIX, Directive, read_directive
 from blahp_py.translate.quoting import shell_word
 from blahp_py.translate.request import JobRequest
+from blahp_py.translate.syntax import without_quotes
 
 # Names that steer bash or the programs it starts even when they are not set yet.
 _RESERVED = re.compile(r"BASH.*|LD_.*|LC_.*|_.*|ENV|CDPATH|.*IGNORE|FUNCNEST|HIST.*|POSIXLY_CORRECT|TMOUT|TMPDIR")
+# Of the inherited environment, only these are kept from a job. Its PROJECT or WALLTIME beats the login's.
+_KEPT_IF_INHERITED = re.compile(
+    r".*PATH|HOME|USER|LOGNAME|SHELL.*|SHLVL|(OLD)?PWD|IFS|PS\d|E?UID|PPID|HOSTNAME|LANG|TZ|SLURM_.*|SBATCH_.*"
+)
 _VARIABLE = re.compile(r"([A-Za-z_]\w*)(\[\d+\])?", re.ASCII)
 # The stock file is all comments in some releases, and in others one such block.
 _ONE_GUARDED_BLOCK = re.compile(r'if \[ -n "\$(\w+)" \]; then\n(?:(?!.*\b(?:fi|else|elif)\b).*\n)+fi')
@@ -29,7 +34,7 @@ def run_site_script(config: Config, ad: SubmitAd, request: JobRequest) -> SiteLi
     if script is None or _prints_nothing(script.text, variables := _variables(config, ad, request)):
         return SiteLines()
     try:
-        program = _assignments(variables, config.environment) + source_command(script.path)
+        program = _assignments(variables, config.environment) + _source(script, config)
     except OSError as error:
         raise SiteError(f"{script.path} cannot be read: {error.strerror}") from None
     lines = run_bash(program, f"The site script {script.path}", config.environment).replace("\r\n", "\n").split("\n")
@@ -37,6 +42,12 @@ def run_site_script(config: Config, ad: SubmitAd, request: JobRequest) -> SiteLi
         directives=tuple(read_directive(line, str(script.path)) for line in lines if line.startswith(PREFIX)),
         shell="\n".join(line for line in lines if not line.startswith(PREFIX)).strip("\n"),
     )
+
+
+def _source(script: ShellFile, config: Config) -> str:
+    if config.silent_home and script.path.is_relative_to(config.silent_home):
+        return source_text_command(script.text)
+    return source_command(script.path)
 
 
 def _prints_nothing(text: str, variables: dict[str, str]) -> bool:
@@ -51,7 +62,7 @@ def _variables(config: Config, ad: SubmitAd, request: JobRequest) -> dict[str, s
     strings = [name for name in ("VirtualOrganisation", *names) if re.fullmatch(STRING, ad.source(name))]
     cores = request.resources.cores
     return {
-        **{name: _single_line(name, ad.text(name) or "") for name in strings},
+        **{name: _single_line(name, without_quotes(ad.text(name) or "")) for name in strings},
         **request.ce_requirements,
         **({"blah_opt_mpinodes": str(cores)} if cores else {}),
     }
@@ -65,10 +76,13 @@ def _single_line(name: str, value: str) -> str:
 
 
 def _assignments(variables: dict[str, str], environment: dict[str, str]) -> str:
-    """A job cannot replace what bash or the environment has set, such as PATH or IFS."""
-    lines = []
+    """A job cannot replace what bash has set or needs, such as PATH or IFS, and none of its values is exported."""
+    replaced, lines = [], []
     for variable, value in variables.items():
         match = _VARIABLE.fullmatch(variable)
-        if match and match[1] not in environment and not _RESERVED.fullmatch(match[1]):
-            lines.append(f"[[ $_blahp_taken == *$'\\n'{match[1]}$'\\n'* ]] || {variable}={shell_word(value)}\n")
-    return "_blahp_taken=$'\\n'$(compgen -v)$'\\nend'\n" + "".join(lines)
+        if not match or _RESERVED.fullmatch(name := match[1]):
+            continue
+        if name in environment and not _KEPT_IF_INHERITED.fullmatch(name):
+            replaced.append(f"unset -v {name}\n")
+        lines.append(f"[[ $_blahp_taken == *$'\\n'{name}$'\\n'* ]] || {variable}={shell_word(value)}\n")
+    return "".join([*replaced, "_blahp_taken=$'\\n'$(compgen -v)$'\\nend'\n", *lines])

@@ -11,6 +11,13 @@ _V2_QUOTED = re.compile(r"'((?:[^']++|'')*+)'")
 _REMAP_ESCAPE = re.compile(r"\\([\\=;])")
 
 
+def without_quotes(text: str) -> str:
+    """blahpd's shell strips those around a value, so submit files have them."""
+    while enclosed := re.fullmatch(r"""'([^']*)'|"([^"]*)\"""", text):
+        text = enclosed[1] or enclosed[2] or ""
+    return text
+
+
 def split_v1(text: str) -> list[str]:
     return re.findall(f"[^{_SPACE}]+", text)
 

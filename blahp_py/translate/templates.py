@@ -1,5 +1,6 @@
 """The Jinja2 templates: ours, and a site's that extend them."""
 
+import os
 import re
 import threading
 from collections.abc import Callable
@@ -78,4 +79,5 @@ def _environment(loader: jinja2.BaseLoader, quote: Callable[[object], str]) -> j
     environment.filters["verbatim"] = Verbatim
     environment.filters["words"] = lambda values: Verbatim(" ".join(map(quote, values)))
     environment.filters["minutes"] = lambda seconds: -(-seconds // 60)
+    environment.filters["parent"] = os.path.dirname
     return environment

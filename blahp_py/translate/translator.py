@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from blahp_py.config.loading import Config
@@ -11,10 +12,11 @@ from blahp_py.errors import BadRequest
 from blahp_py.text import excerpt
 from blahp_py.translate.destination import AS_REQUESTED, Destination, pool_of
 from blahp_py.translate.directives import PREFIX, Directive, effective_options, read_directive
-from blahp_py.translate.files import Files
 from blahp_py.translate.placement import Placement
 from blahp_py.translate.quoting import Verbatim, directive_word
 from blahp_py.translate.request import JobRequest
+from blahp_py.translate.run_folder import run_folder_for
+from blahp_py.translate.sbatch_variables import directives_for
 from blahp_py.translate.site_script import SiteLines
 from blahp_py.translate.staging import Staging, plan_staging
 from blahp_py.translate.templates import DIRECTIVES, SCRIPT, Templates
@@ -41,14 +43,24 @@ class Translation:
         return effective_options(self.directives)
 
 
+WholeNodeMemory = Callable[[str, str], dict[str, str]]
+"""For a partition and its cluster, the options that ask for all of a node's memory."""
+
+
+def _without_limits(_partition: str, _cluster: str) -> dict[str, str]:
+    return {"mem": "0"}
+
+
 class Translator:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, whole_node_memory: WholeNodeMemory = _without_limits) -> None:
         self.config = config
+        self._whole_node_memory = whole_node_memory
         self._templates = Templates(config.templates)
 
     def translate(
         self, request: JobRequest, site: SiteLines, placement: Placement, destination: Destination = AS_REQUESTED
     ) -> Translation:
+        self.config.check_for(request.files.iwd)
         pool = pool_of(request, self.config.settings)
         if queue := destination.queue or (pool and str(pool.targets[0])):
             request = _in_queue(request, queue)
@@ -56,7 +68,7 @@ class Translator:
         files = staging.node_files
         directives = self._directives(request, site, placement)
         directives += _exclusion(directives, destination) if destination.excluded_nodes else []
-        run_parent, run_name = self._run_folder(request, files, placement)
+        run = run_folder_for(request.identity.job_directory, files, placement, self.config)
 
         def script(environment: dict[str, str]) -> str:
             return self._templates.render(
@@ -65,8 +77,7 @@ class Translator:
                 options=effective_options(directives),
                 tag=str(placement.tag),
                 attempt_folder=placement.folder,
-                run_parent=run_parent,
-                run_name=run_name,
+                run=run,
                 identity=request.identity,
                 resources=request.resources,
                 files=files,
@@ -74,35 +85,28 @@ class Translator:
                 environment=environment,
                 site_shell=site.shell,
                 environment_files=self.config.environment_files,
+                wrapper=_wrapper(self.config.settings.blah_job_wrapper),
                 settings=self.config.settings,
             )
 
         exact = script(request.environment)
         hidden = script(dict.fromkeys(request.environment, HIDDEN)) if request.environment else exact
-        return Translation(directives, exact, hidden, f"{run_parent}/{run_name}" if run_name else run_parent, staging)
+        return Translation(directives, exact, hidden, run.path, staging)
 
     def _directives(self, request: JobRequest, site: SiteLines, placement: Placement) -> list[Directive]:
         later = [*site.directives, *_extra_directives(request.extra_submit_args)]
+        later += directives_for(self.config.sbatch_variables)
         built_in = self._templates.render(
             DIRECTIVES,
             resources=request.resources,
             identity=request.identity,
             settings=self.config.settings,
             later_options=effective_options(later),
+            whole_node_memory=self._whole_node_memory,
             log=_log_for_slurm(placement.log),
         )
         lines = map(str.strip, built_in.split("\n"))
         return [*(_built_in_directive(line) for line in lines if line.startswith(PREFIX)), *later]
-
-    def _run_folder(self, request: JobRequest, files: Files, placement: Placement) -> tuple[str, str]:
-        """Its parent and its name. With no name, the payload runs in the parent itself."""
-        settings, name = self.config.settings, request.identity.job_directory
-        if settings.runs_in_iwd and not settings.staging_dir:
-            return files.iwd, ""
-        name = name if re.fullmatch(r"home_[\w.@-]{1,200}", name, re.ASCII) else "home"
-        if settings.blah_wn_temporary_home_dir:
-            return settings.blah_wn_temporary_home_dir, f"{name}.{placement.tag.key[:6]}{placement.tag.nonce}"
-        return placement.folder, name
 
 
 def _in_queue(request: JobRequest, queue: str) -> JobRequest:
@@ -119,6 +123,12 @@ def _exclusion(directives: list[Directive], destination: Destination) -> list[Di
     return (
         [] if "/" in earlier else [read_directive(f"--exclude={directive_word(nodes)}", destination.exclusion_reason)]
     )
+
+
+def _wrapper(text: str) -> str:
+    """What precedes the payload's command. blahpd takes any shell text there, and `exec` only a program."""
+    is_a_program = not re.search(r"[;&|\n]|^\s*(\w+=|time\s)", text)
+    return f"exec {text}".strip() if is_a_program else text.strip()
 
 
 def _log_for_slurm(path: str) -> str:

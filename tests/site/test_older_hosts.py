@@ -62,7 +62,6 @@ def test_ends_are_told_under_the_old_bash(gahp):
 
 @pytest.mark.suites("bookworm")
 @pytest.mark.site(old_bash=True, timeout=900)
-@pytest.mark.xfail(reason="a syntax error in a sourced file goes unnoticed", strict=True)
 def test_the_unit_tests_of_shell_code_pass_under_the_old_bash():
     tests = [CHECKOUT / "tests/unit" / name for name in SHELL_TESTS]
     options = ["-q", "--tb=short", "-p", "no:cacheprovider", "--basetemp=/tmp/unit"]

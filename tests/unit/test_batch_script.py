@@ -3,6 +3,7 @@
 import functools
 import os
 import signal
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 
 from blahp_py.config.places import SITE_SCRIPT
 from blahp_py.gateway.files import folder, sandbox
+from blahp_py.job.evidence import Phase
 from tests.support.site import wait
 from tests.support.translation import BLAH_CONFIG, TOML, BatchRun, SiteFiles, v2, write
 
@@ -89,6 +91,26 @@ def test_a_signal_is_passed_on_however_slow_the_node_is(job, site_files):
 def test_an_exit_code_after_a_signal_is_still_a_code(job):
     run = job("trap 'exit 143' TERM; kill $PPID; while :; do sleep 0.1; done")
     assert (run.run(), run.record.exit_code, run.record.stop_signal) == (143, 143, "TERM")
+
+
+SAVES_SLOWLY = "trap 'sleep 1; echo saved >state; exit' TERM; touch \"$1\"; while :; do sleep 0.1; done"
+
+
+@pytest.mark.parametrize("prefix", ["", "env -i", "setsid", "timeout 600"])
+def test_the_grace_time_belongs_to_the_child_of_a_wrapper_that_dies(job, prefix):
+    run = job(f"{prefix} /bin/bash $0.child $0.ready & wait", {"job.sh.child": SAVES_SLOWLY})
+    process = run.start()
+    wait((run.iwd / "job.sh.ready").exists, "the child")
+    process.terminate()
+    assert (process.wait(120), run.record.exit_signal, run.read("state")) == (143, 15, "saved\n")
+
+
+def test_a_payload_that_exits_by_itself_is_not_held_up_by_its_children(job):
+    run = job("trap '' USR1; sleep 600 & echo $! >$0.pid; kill -USR1 $PPID")
+    try:
+        assert run.run() == 0
+    finally:
+        os.kill(int(run.read("job.sh.pid")), signal.SIGKILL)
 
 
 def test_a_payload_does_not_start_after_a_signal(job, site_files):
@@ -170,6 +192,109 @@ def test_a_scratch_folder_can_be_named_by_the_node(job, site_files, tmp_path, sc
     assert os.listdir(tmp_path / "scratch") == []
 
 
+def test_a_payload_in_iwd_can_empty_it(job, site_files, tmp_path):
+    site_files.write(BLAH_CONFIG, "blah_run_in_workdir=yes")
+    run = job("find . -mindepth 1 -delete; echo tidy; exit 139", Out=f"{tmp_path}/out", Err="/dev/null")
+    assert (run.run(), run.read("../out")) == (139, "tidy\n")
+    evidence = run.evidence
+    assert (evidence.claimed_by, evidence.is_complete, run.record.node, run.record.exit_code) == ("42", True, "n1", 139)
+
+
+@pytest.mark.parametrize(
+    ("given", "seen"), [("{}/old/a", "mine"), ("old/a", "old"), ("old/", "old"), ("../outside/a", "outside")]
+)
+def test_in_iwd_an_input_spares_the_users_file_of_its_name(job, site_files, tmp_path, given, seen):
+    site_files.write(BLAH_CONFIG, "blah_run_in_workdir=yes")
+    run = job("cat a", {"a": "mine", "old/a": "old", "../outside/a": "outside"},
+              TransferInput=given.format(tmp_path / "iwd"))  # fmt: skip
+    assert (run.run(), run.read(), run.read("a"), names_in(run.iwd)) == (0, seen, "mine", {"a", "old"})
+
+
+def test_in_iwd_neither_the_users_file_nor_the_payloads_change_is_lost(job, site_files):
+    site_files.write(BLAH_CONFIG, "blah_run_in_workdir=yes")
+    run = job("echo changed >a", {"a": "mine", "old/a": "old"}, TransferInput="old/a")
+    assert (run.run(), run.read("a"), run.read(f"a.before-{run.placement.tag}")) == (0, "changed\n", "mine")
+
+
+MOVES_TO_SCRATCH = {
+    "cd": {SITE_SCRIPT: "echo 'cd SCRATCH'"},
+    "chdir": {SITE_SCRIPT: "echo '#SBATCH -D SCRATCH'"},
+    "cd in an environment file": {BLAH_CONFIG: "blah_job_env_confs=ETC/env", "env": "cd SCRATCH"},
+    "the site script's variable": {BLAH_CONFIG: "blah_wn_temporary_home_dir='$S'", SITE_SCRIPT: "echo S=SCRATCH"},
+    "the job's variable": {BLAH_CONFIG: "blah_wn_temporary_home_dir='${OF_JOB}'"},
+    "an environment file's variable": {
+        BLAH_CONFIG: "blah_wn_temporary_home_dir='$WN_TMP'\nblah_job_env_confs=ETC/env",
+        "env": "echo noise >&2; export WN_TMP=SCRATCH",
+    },
+    "home": {TOML: 'blah_wn_temporary_home_dir = "~/scratch"'},
+}
+
+
+@pytest.mark.parametrize("files", MOVES_TO_SCRATCH.values(), ids=MOVES_TO_SCRATCH)
+def test_the_site_can_move_the_run_folder(job, site_files, tmp_path, files):
+    (scratch := tmp_path / "scratch").mkdir()
+    for name, text in files.items():
+        site_files.write(name, text.replace("SCRATCH", str(scratch)).replace("ETC", str(site_files.root)))
+    payload = "dirname $PWD; echo $SLURM_SUBMIT_DIR; cp in made"
+    run = job(payload, {"in": "x"}, TransferInput="in", Environment=f"OF_JOB={scratch}")
+    assert run.run(HOME=str(tmp_path), SLURM_SUBMIT_DIR="/") == 0
+    assert (run.read().split(), run.read("made"), os.listdir(scratch)) == ([str(scratch), str(run.iwd)], "x", [])
+
+
+def test_scratch_space_that_the_node_does_not_name_is_a_launch_failure(job, site_files):
+    site_files.write(BLAH_CONFIG, "blah_wn_temporary_home_dir='$SCRATCH'")
+    run = job("true")
+    assert run.run() == 70
+    assert run.record.errors == [("launch", "blah_wn_temporary_home_dir names a variable that is empty on this node")]
+
+
+def test_the_gateway_empties_shared_scratch_space_after_a_kill(job, site_files, tmp_path):
+    site_files.write(BLAH_CONFIG, f"blah_wn_temporary_home_dir={tmp_path}/scratch")
+    write(tmp_path / "scratch/another_job/file", "")
+    run = job("echo partial >result; kill -KILL $PPID")
+    assert run.run() == -signal.SIGKILL
+    assert (sandbox.bring_back(run.placement, script_was_cut_short=True), run.read("result")) == ([], "partial\n")
+    folder.remove(run.placement)
+    assert os.listdir(tmp_path / "scratch") == ["another_job"]
+
+
+@pytest.mark.parametrize(("kibibytes", "is_short"), [(1024, False), (1 << 40, True)])
+def test_a_request_for_disk_reaches_the_payload_and_a_shortfall_is_noted(job, kibibytes, is_short):
+    run = job("echo $BLAHP_DISK_MB", RequestDisk=kibibytes)
+    assert (run.run(), int(run.read()), "MiB free" in run.record.remark) == (0, kibibytes >> 10, is_short)
+
+
+@pytest.mark.parametrize("wrapper", ["SEEN=yes", "export SEEN=yes;", "true && SEEN=yes", "time env SEEN=yes"])
+def test_the_wrapper_is_shell_text(job, site_files, wrapper):
+    site_files.write(BLAH_CONFIG, f"blah_job_wrapper='{wrapper}'")
+    run = job("echo $SEEN; exit 4")
+    assert (run.run(), run.read()) == (4, "yes\n")
+
+
+@pytest.mark.parametrize("config", ["", 'staging_dir = "{}/staging"'])
+def test_a_waiting_job_survives_a_scrubber_of_empty_folders(job, site_files, tmp_path, config):
+    site_files.write(TOML, config.format(tmp_path))
+    run = job("echo x >made")
+    subprocess.run(["find", tmp_path, "-type", "d", "-empty", "-delete"], check=True)
+    assert (folder.phase(run.placement), run.run()) == (Phase.WAITING, 0)
+    assert (sandbox.bring_back(run.placement, script_was_cut_short=False), run.read("made")) == ([], "x\n")
+    assert not folder.withdraw(run.placement)
+
+
+def test_the_gateway_opens_every_output_so_that_nfs_asks_the_server(job, monkeypatch):
+    opened, real_open = set(), os.open
+    for listed, expected in (None, {"a", "b"}), ("a,tree,flat/", {"a", "tree/deep/c", "d"}):
+        attributes = {"TransferOutput": listed} if listed else {}
+        run = job("mkdir -p tree/deep flat; touch a b tree/deep/c flat/d", {"another_jobs": ""}, **attributes)
+        assert run.run() == 0
+        with monkeypatch.context() as patched:
+            patched.setattr(os, "open", lambda path, *rest: opened.add(path) or real_open(path, *rest))
+            assert sandbox.bring_back(run.placement, script_was_cut_short=False) == []
+        assert opened == {run.iwd / name for name in ("out", "err", *expected)}
+        opened.clear()
+        folder.remove(run.placement)
+
+
 def test_with_staging_dir_the_node_never_sees_iwd(job, site_files, tmp_path):
     site_files.write(TOML, f'staging_dir = "{tmp_path}/staging"')
     files = {"in": "1", "stdin": "2", "data/three": "3", "proxy": "4"}
@@ -208,6 +333,13 @@ def test_a_job_that_can_be_shortened_asks_for_its_deadline(job, tmp_path, squeue
     run = job("echo $BLAHP_DEADLINE", BatchRuntimeMin=600)
     assert run.run(PATH=f"{tmp_path}/bin:/usr/bin:/bin") == 0
     assert int(run.read()) == run.record.deadline == deadline
+
+
+def test_the_deadline_is_asked_for_where_slurm_does_not_say_it(job, tmp_path):
+    write(tmp_path / "bin/squeue", "#!/bin/sh\necho 1900003000", 0o755)
+    run = job("echo $BLAHP_DEADLINE")
+    assert run.run(PATH=f"{tmp_path}/bin:/usr/bin:/bin", SLURM_JOB_END_TIME="") == 0
+    assert int(run.read()) == run.record.deadline == 1900003000
 
 
 SHELL_SYNTAX = ["'", '"', "\\", "$(id)", "`id`", "$HOME", "\n#SBATCH -p x\n", "\r", " ", "*", "~", "-", "=", "!", "{{"]

@@ -17,6 +17,7 @@ from tests.support.translation import BLAH_CONFIG, TOML, write
 
 BLAH_KEYS = {
     "slurm_binpath": ("`dirname /opt/slurm/sbatch`", "/opt/slurm"),
+    "blah_libexec_directory": ("/opt/blahp", "/opt/blahp"),
     "blah_debug_save_submit_info": ("/var/saved # why", "/var/saved"),
     "blah_job_env_confs": ("'/a,/b /c'", ("/a", "/b", "/c")),
     "blah_run_in_workdir": ("Yes", True),
@@ -129,3 +130,34 @@ def test_blah_config_is_looked_for_where_blahpd_looks(tmp_path, monkeypatch):
     for name in "etc/blah.config", "named":
         path = write(tmp_path / name, "")
         assert Places.of_this_user().blah_configs[0] == path
+
+
+def test_the_site_script_is_looked_for_where_blahpd_looks(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", f"{tmp_path}/home")
+    monkeypatch.setenv("GLITE_LOCATION", f"{tmp_path}/glite")
+    monkeypatch.setenv("BLAHPD_LOCATION", f"{tmp_path}/remote")
+    places = Places.of_this_user()
+    for folder in "glite/libexec", "remote/etc/blahp", "remote/libexec", "remote/libexec/blahp", "named", "home/.blah":
+        path = write(tmp_path / folder / SITE_SCRIPT, "")
+        assert places.site_script(f"{tmp_path}/named") == path
+
+
+def test_a_link_to_the_site_script_goes_by_the_name_that_the_admin_edits(site_files):
+    edited = site_files.write(SITE_SCRIPT, "")
+    (site_files.root / "libexec").mkdir()
+    (site_files.root / "libexec" / SITE_SCRIPT).symlink_to(edited)
+    site_files.write(BLAH_CONFIG, f"blah_libexec_directory={site_files.root}/libexec")
+    assert site_files.load().site_script.path == edited
+
+
+def test_a_syntax_error_in_an_environment_file_is_found_before_a_job_runs_it(site_files):
+    path = site_files.write("env.conf", "export A=1\nif true; then\n")
+    site_files.write(BLAH_CONFIG, f"blah_job_env_confs={path}")
+    with pytest.raises(SiteError, match=f"{path}.*syntax error"):
+        site_files.load().check()
+
+
+def test_extended_patterns_before_a_false_test_are_no_syntax_error(site_files):
+    site_files.write(BLAH_CONFIG, "shopt -s extglob\ncase a in @(a|b)) slurm_binpath=/x ;; esac\nfalse")
+    config = site_files.load()
+    assert (config.faults, config.settings.slurm_binpath) == ([], "/x")

@@ -67,8 +67,9 @@ def test_attributes():
 
 
 def test_the_payloads_variables(tmp_path):
-    script = SiteFiles(tmp_path).translate(NodeNumber=1, Environment="PATH=/x", x509userproxy="p").script
+    script = SiteFiles(tmp_path).translate(NodeNumber=1, Environment="PATH=/x", x509userproxy="p", RequestDisk=1).script
     exported = re.findall(r"(\w+)=", re.search(r"environment=\((.*?)\n\)", script, re.DOTALL)[1])
+    exported += re.findall(r"blahp_mark=(\w+)=", script)
     assert first_column("attributes.md", "The payload's environment") == set(exported)
 
 

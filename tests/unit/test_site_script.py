@@ -34,13 +34,27 @@ def test_directives_and_shell_lines_are_told_apart(site_files, start, line_end):
 def test_values_are_data(site_files, tmp_path):
     value = f"'; touch {tmp_path}/ran; $(touch {tmp_path}/ran) `touch {tmp_path}/ran`"
     lines = run(site_files, 'echo "$A|$VirtualOrganisation"', f'A == "{value}"', VirtualOrganisation=value)
-    assert (lines.shell, (tmp_path / "ran").exists()) == (f'"{value}"|{value}', False)
+    assert (lines.shell, (tmp_path / "ran").exists()) == (f'"{value[1:]}"|{value}', False)
 
 
 def test_a_job_cannot_set_what_steers_bash(site_files):
     script = 'echo "$PATH|$IFS|$LD_PRELOAD|$BASH_ENV|$TMOUT"'
     requirements = "PATH == 1 && IFS == 1 && LD_PRELOAD == 1 && BASH_ENV == 1 && TMOUT == 1 && member(1, PATH)"
     assert run(site_files, script, requirements) == run(site_files, script)
+
+
+def test_a_planners_single_quotes_are_dropped_as_by_blahpd(site_files):
+    script = 'echo "#SBATCH ${EXTRA//\\"/} -A $VirtualOrganisation"'
+    lines = run(site_files, script, """EXTRA == "'--qos=grid -C fast'" """, VirtualOrganisation="'cms'")
+    assert lines.directives[0].options == (("qos", "grid"), ("constraint", "fast"), ("account", "cms"))
+
+
+def test_a_jobs_value_beats_the_logins_but_reaches_no_program(site_files, monkeypatch):
+    for name in "PROJECT", "UNASKED", "PYTHONPATH", "SLURM_CONF":
+        monkeypatch.setenv(name, "login")
+    script = 'echo "$PROJECT|$UNASKED|$PYTHONPATH|$SLURM_CONF|$(printenv PROJECT)"'
+    lines = run(site_files, script, "PROJECT == 1 && PYTHONPATH == 1 && SLURM_CONF == 1")
+    assert lines.shell == "1|login|login|login|"
 
 
 def test_a_value_cannot_start_a_line(site_files):

@@ -1,21 +1,28 @@
-"""An attempt's folder, where the gateway and the batch script meet. Every call blocks, and on NFS can hang."""
+"""An attempt's folder, where the gateway and the batch script meet. Every call blocks, and on NFS can hang.
+
+A folder that cannot be read proves nothing, so that raises an OSError. Only "no such file" means that it is gone.
+"""
 
 import contextlib
 import errno
 import os
 import shutil
+import stat
 from dataclasses import dataclass
+from pathlib import Path
 
 from blahp_py.errors import GatewayError
+from blahp_py.host.account import user_name
 from blahp_py.job.attempt import Attempt
 from blahp_py.job.evidence import Evidence, Phase
-from blahp_py.job.exit_record import parse_exit_record, state_in_log
+from blahp_py.job.exit_record import parse_exit_record, shows_oom_kill, state_in_log
 from blahp_py.job.tag import Tag
 from blahp_py.text import excerpt
 from blahp_py.translate.placement import Placement, job_folder
 
 MAX_RECORD_SIZE = 1 << 20
 _LATE_FILES = (".log", ".spent", ".orphan")
+_ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG)
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +43,7 @@ def placement_of(attempt: Attempt) -> Placement:
 
 def create(placement: Placement, queue: str = "") -> None:
     _make_folder(placement)
+    leave_mark(placement.waiting_mark)
     if queue:
         os.symlink(queue, placement.queue_link)
 
@@ -54,9 +62,10 @@ def _make_folder(placement: Placement) -> None:
 
 
 def unwritable(workdir: str, error: OSError) -> GatewayError:
+    need = f"may be written by the user {user_name()}" if isinstance(error, PermissionError) else "exists and has room"
     return GatewayError(
         f"The job's folder cannot be written in {excerpt(workdir, 300)}: {error.strerror}. "
-        "Check that the job's Iwd exists and has room, then release the job."
+        f"Check that the job's Iwd {need}, then release the job."
     )
 
 
@@ -64,8 +73,9 @@ def traces_in(workdir: str, condor_id: str, key: str) -> list[Trace]:
     """Of the attempts of one job that still have a folder."""
     names = _names_in(job_folder(workdir, key)) or []
     placements = [Placement(tag, workdir) for name in names if (tag := Tag.parse(str(Tag(condor_id, key, name))))]
+    paths = {os.path.join(job_folder(workdir, key), name) for name in names}
     return [
-        Trace(each.tag, _link(each.queue_link), os.path.lexists(each.spent_mark), os.path.lexists(each.orphan_mark))
+        Trace(each.tag, _link(each.queue_link), each.spent_mark in paths, each.orphan_mark in paths)
         for each in placements
     ]
 
@@ -77,9 +87,11 @@ def leave_mark(path: str) -> None:
 
 
 def phase(placement: Placement) -> Phase:
-    """A folder that is gone has most likely been closed by another GAHP."""
+    """A folder that is gone has most likely been closed by another GAHP. Only Slurm can confirm an end."""
     names = _names_in(placement.folder)
-    return Phase.ENDED if names is None or "ended" in names else Phase.STARTED if names else Phase.WAITING
+    if names is None or "ended" in names:
+        return Phase.ENDED
+    return Phase.STARTED if "claim" in names else Phase.WAITING
 
 
 def read_evidence(placement: Placement) -> Evidence:
@@ -89,7 +101,8 @@ def read_evidence(placement: Placement) -> Evidence:
     record = parse_exit_record(_tail(os.path.join(placement.folder, "record")) if "record" in names else "")
     has_end_mark = "ended" in names and _tail(os.path.join(placement.folder, "ended")) != ""
     is_complete = has_end_mark and record.ended is not None
-    return Evidence(True, claimant(placement), record, is_complete, state_in_log(_tail(placement.folder + ".log")))
+    log = _tail(placement.log)
+    return Evidence(True, claimant(placement), record, is_complete, state_in_log(log), shows_oom_kill(log))
 
 
 def claimant(placement: Placement) -> str:
@@ -103,16 +116,40 @@ def withdraw(placement: Placement) -> bool:
     The script's claim is a link in the folder, so either that or this rmdir fails. NFS decides both on the server.
     """
     try:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(placement.waiting_mark)
         os.rmdir(placement.folder)
     except OSError as error:
         if error.errno in (errno.ENOTEMPTY, errno.EEXIST):
             return False
-        if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG):
+        # A file system that is read-only says so even of a folder that it does not have.
+        if not _is_another_users(placement.workdir) and _names_in(placement.folder) is not None:
             raise
     return True
 
 
+def _is_another_users(workdir: str) -> bool:
+    """And closed to this one, whose jobs therefore cannot claim a folder in it. Root may close a tree for a while."""
+    for path in Path(workdir), *Path(workdir).parents:
+        with contextlib.suppress(OSError):
+            found = path.stat()
+            is_closed = not os.access(path, os.X_OK) and not found.st_mode & stat.S_IXOTH
+            return is_closed and found.st_uid != os.getuid() and (found.st_uid != 0 or path == Path(workdir))
+    return False
+
+
+def run_folder_elsewhere(placement: Placement) -> str:
+    """A run folder outside the attempt's, which a batch script that was killed has left behind. Else empty."""
+    path = _link(os.path.join(placement.folder, "run"))
+    is_this_attempts = os.path.isabs(path) and path.endswith(placement.run_suffix)
+    return path if is_this_attempts and os.path.isdir(path) and not os.path.islink(path) else ""
+
+
 def remove(placement: Placement) -> None:
+    """As far as it can."""
+    with contextlib.suppress(OSError):
+        if left_behind := run_folder_elsewhere(placement):
+            _remove_tree(left_behind)
     for tree in placement.folder, placement.sandbox:
         _remove_tree(tree)
     for file in placement.plan, placement.queue_link, *_stray_files(os.path.dirname(placement.folder)):
@@ -124,7 +161,10 @@ def remove(placement: Placement) -> None:
 
 def _stray_files(parent: str) -> list[str]:
     """The logs and marks of all attempts that are gone. A stray job or a late cancel can still leave one."""
-    names = _names_in(parent) or []
+    try:
+        names = os.listdir(parent)
+    except OSError:
+        return []
     strays = (name for name in names if name.endswith(_LATE_FILES) and name.partition(".")[0] not in names)
     return [os.path.join(parent, name) for name in strays]
 
@@ -145,14 +185,18 @@ def _names_in(folder: str) -> list[str] | None:
     # Opening the folder makes an NFS client ask the server. Looking one name up can be answered from its cache.
     try:
         return os.listdir(folder)
-    except (FileNotFoundError, NotADirectoryError, PermissionError):
+    except OSError as error:
+        if error.errno not in _ABSENT:
+            raise
         return None
 
 
 def _link(path: str) -> str:
     try:
         return os.readlink(path)
-    except OSError:
+    except OSError as error:
+        if error.errno not in (*_ABSENT, errno.EINVAL):
+            raise
         return ""
 
 
@@ -167,5 +211,5 @@ def last_of(path: str, limit: int) -> str:
 def _tail(path: str) -> str:
     try:
         return last_of(path, MAX_RECORD_SIZE)
-    except (FileNotFoundError, IsADirectoryError, PermissionError):
+    except (FileNotFoundError, IsADirectoryError):
         return ""

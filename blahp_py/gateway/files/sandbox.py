@@ -5,11 +5,12 @@ import json
 import os
 import secrets
 import shutil
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 
 from blahp_py.errors import GatewayError
-from blahp_py.gateway.files.folder import last_of
+from blahp_py.gateway.files import freshness
+from blahp_py.gateway.files.folder import last_of, leave_mark, run_folder_elsewhere
 from blahp_py.text import excerpt
 from blahp_py.translate.placement import Placement
 from blahp_py.translate.translator import Translation
@@ -30,6 +31,8 @@ class Plan:
     run_folder: str = ""
     outputs: list[list[str]] = field(default_factory=list)
     new_files_to: str | None = None
+    streams: list[str] = field(default_factory=list)
+    """Out and Err, where the node writes them."""
 
 
 def upload(placement: Placement, translation: Translation, job_directory: str) -> None:
@@ -43,6 +46,8 @@ def upload(placement: Placement, translation: Translation, job_directory: str) -
             raise GatewayError(f"{cause}. Check the file, then release the job.") from None
     if staging.deliveries:
         os.makedirs(os.path.join(placement.sandbox, "out", "iwd"), 0o700)
+        # A scrubber would remove an empty folder. Links are not delivered.
+        leave_mark(os.path.join(placement.sandbox, "out", "iwd", ".blahp-waiting"))
     plan = Plan(
         job_directory=job_directory,
         proxy=files.proxy,
@@ -51,13 +56,15 @@ def upload(placement: Placement, translation: Translation, job_directory: str) -
         run_folder=translation.run_folder,
         outputs=[[each.source, each.destination] for each in files.outputs],
         new_files_to=files.iwd if files.returns_new_files else None,
+        streams=[path for path in (files.stdout, files.stderr) if path != os.devnull],
     )
     with open(placement.plan, "wb") as file:
         file.write(json.dumps(vars(plan)).encode())
 
 
 def bring_back(placement: Placement, script_was_cut_short: bool) -> list[str]:
-    """Puts the job's output in place, and returns what went wrong."""
+    """Puts the job's output in place, where this host sees it, and returns what went wrong."""
+    freshness.refresh_names(Path(placement.workdir))
     try:
         plan = _read_plan(placement)
     except (OSError, ValueError, TypeError) as error:
@@ -65,6 +72,7 @@ def bring_back(placement: Placement, script_was_cut_short: bool) -> list[str]:
         return (
             [f"{placement.plan}, which says where the output goes, is unreadable: {_why(error)}"] if is_staged else []
         )
+    freshness.refresh(_written_by_node(plan, placement))
     copies, faults = plan.deliveries, []
     try:
         copies = _left_in_run_folder(plan, placement) + copies if script_was_cut_short else copies
@@ -91,13 +99,27 @@ def job_directory(placement: Placement) -> str:
 
 
 def _read_plan(placement: Placement) -> Plan:
-    return Plan(**json.loads(last_of(placement.plan, MAX_PLAN_SIZE)))
+    """Keys that a later release has added are skipped."""
+    stored = dict(json.loads(last_of(placement.plan, MAX_PLAN_SIZE)))
+    return Plan(**{key.name: stored[key.name] for key in fields(Plan) if key.name in stored})
+
+
+def _written_by_node(plan: Plan, placement: Placement) -> list[str]:
+    paths = plan.streams + [source for source, _ in plan.deliveries]
+    for source, destination in plan.outputs:
+        # A folder's contents go to the top of Iwd, among the files of other jobs.
+        if not source.endswith("/"):
+            paths.append(destination)
+    with contextlib.suppress(OSError):
+        paths += last_of(os.path.join(placement.folder, "returned"), MAX_PLAN_SIZE).split("\0")[:-1]
+    return paths
 
 
 def _left_in_run_folder(plan: Plan, placement: Placement) -> list[list[str]]:
     """SIGKILL gives the batch script no time to stage out."""
-    run, staged = Path(plan.run_folder), Path(placement.folder, "staged")
-    if run.parent != Path(placement.folder) or not run.is_dir():
+    elsewhere = run_folder_elsewhere(placement)
+    run, staged = Path(elsewhere or plan.run_folder), Path(placement.folder, "staged")
+    if not (elsewhere or run.parent == Path(placement.folder)) or not run.is_dir():
         return []
     copies = {output[0]: output[1] for output in plan.outputs}
     if plan.new_files_to and staged.exists():

@@ -16,21 +16,31 @@
 # shellcheck disable=SC1003,SC1010,SC2016,SC2054,SC2064,SC2088,SC2317,SC2329
 
 readonly attempt=/spool/12/.blahp-0123456789abcdef/abc123
+readonly blahp_mark=BLAHP_RUN_ID=12.0_bp1_0123456789abcdef_abc123.$$
 blahp_signals=(TERM INT HUP QUIT XCPU USR1 USR2)
-blahp_status=70 blahp_payload='' blahp_run='' blahp_spoiled=''
+blahp_status=70 blahp_payload='' blahp_run='' blahp_spoiled='' blahp_in_grace=''
 
 # The exit record tells the gateway what happened here. A KIND is launch, input or output.
 now() { printf '%(%s)T' -1; }
-record() { printf '%s\n' "${@//$'\n'/ }" >>"$attempt/record"; }
+append() { printf '%s\n' "${@//$'\n'/ }" >>"$attempt/record"; }
+record() { restore; append "$@"; }
 fail() { record "error=$1 $2"; blahp_spoiled=yes; return 1; }                  # KIND WHY
 try() { local said; said=$("${@:3}" 2>&1) || fail "$1" "$2: ${said##*: }"; }   # KIND WHAT COMMAND...
 copy() { [[ $2 -ef $3 ]] || try "$1" "$2 could not be copied to $3" cp -RLfT -- "$2" "$3"; }
 can_read() { : <"$1"; }
 can_write() { : >"$1"; }
+claim() { ln -sT "$SLURM_JOB_ID" "$attempt/claim" || [[ $(readlink "$attempt/claim") == "$SLURM_JOB_ID" ]]; }
+
+restore() { # A payload that tidies up can take the attempt's folder with it.
+    [[ -e $attempt/record ]] && return
+    mkdir -m 700 "${attempt%/*}" "$attempt" 2>/dev/null
+    claim && append "${blahp_header[@]}"
+}
 
 pass_on() { # Slurm signals only this script, and the payload must hear of it.
     record "signal=$1 $(now)"
     [[ $1 == USR? ]] || blahp_spoiled=yes
+    [[ $1 != TERM ]] || blahp_in_grace=yes
     [[ -z $blahp_payload ]] || kill -s "$1" -- "-$blahp_payload"
 }
 
@@ -40,6 +50,7 @@ finish() {
         chmod -R u+rwX "$blahp_run"
         rm -rf "$blahp_run"
     fi
+    restore
     times >>"$attempt/record"
     record "ended=$(now)"
     echo >"$attempt/ended" || fail output "the disk was full when the job ended, so its output may be cut short"
@@ -53,23 +64,33 @@ set_traps() {
 }
 
 # Claim the attempt, unless it was withdrawn or another Slurm job has it. A requeued job has it already.
-ln -sT "$SLURM_JOB_ID" "$attempt/claim" || [[ $(readlink "$attempt/claim") == "$SLURM_JOB_ID" ]] || exit 75
+claim || exit 75
 [[ ! -e $attempt/ended ]] || rm "$attempt/ended"
 blahp_deadline=$SLURM_JOB_END_TIME
-record version=1 "started=$(now)" "node=$SLURMD_NODENAME" "cores=$SLURM_CPUS_ON_NODE" "deadline=$blahp_deadline" ||
-    exit 74
+ask_for_deadline() {
+    end=$(SLURM_TIME_FORMAT=%s timeout 10 squeue -hj "$SLURM_JOB_ID" -o %e)
+    [[ $end =~ ^[0-9]+$ ]] && blahp_deadline=$end
+}
+[[ -n $blahp_deadline ]] || ask_for_deadline # Slurm 22.05 does not say.
+blahp_header=(version=1 "started=$(now)" "node=$SLURMD_NODENAME" "cores=$SLURM_CPUS_ON_NODE" "deadline=$blahp_deadline")
+append "${blahp_header[@]}" && sync "$attempt/record" || exit 74 # NFS reports a full disk too late for bash.
 set_traps
+export SLURM_SUBMIT_DIR=/spool/12
+blahp_start=$PWD
 
 set +o errexit +o nounset +o noclobber +o noglob +o posix # whatever the site's lines have changed
 shopt -s nullglob dotglob
 set_traps
 
 # Stage in.
+parent="$PWD"
 run=$attempt/home_bl_ce.example.org_9619_ce.example.org_12.0_1798196121
+[[ $parent -ef $blahp_start || ! -w $parent ]] || run=$parent/home_bl_ce.example.org_9619_ce.example.org_12.0_1798196121.012345abc123 # The site's lines have moved it.
 [[ ! -e $run ]] || rm -rf "$run"
 try launch "the run folder $run could not be made" mkdir -m 700 "$run" || exit
 cd "$run" || exit
 blahp_run=$PWD
+[[ $run == "$attempt"/* ]] || ln -sfT "$PWD" "$attempt/run" # for the gateway, should this script be killed
 copy input /spool/12/token token || exit
 copy input /spool/12/config/ . || exit
 try output '/spool/12/out could not be written' can_write /spool/12/out || exit
@@ -80,6 +101,7 @@ if [[ -f $command && ! -x $command ]]; then # A spooled file has lost its mode.
 fi
 [[ -f $command && -x $command ]] || fail launch "$command is missing or not executable" || exit
 
+blahp_memory=${SLURM_MEM_PER_NODE:-$((SLURM_MEM_PER_CPU * SLURM_CPUS_ON_NODE))}
 environment=(
     NODE_COUNT=8
     PATH=/opt/bin:"$PATH"
@@ -87,15 +109,18 @@ environment=(
     X509_USER_PROXY=/spool/12/proxy
     "BLAHP_DEADLINE=$blahp_deadline"
     "BLAHP_CORES=$SLURM_CPUS_ON_NODE"
-    "BLAHP_MEMORY_MB=${SLURM_MEM_PER_NODE:-$((SLURM_MEM_PER_CPU * SLURM_CPUS_ON_NODE))}"
+    "BLAHP_MEMORY_MB=$blahp_memory"
 
 )
+
+# A write that NFS refuses later is reported only to those who had the file open.
+exec {stream1}>>/spool/12/out {stream2}>>/spool/12/err
 
 # Run the payload, in a process group of its own.
 [[ -z $blahp_spoiled ]] || exit
 set -m
-env -- "${environment[@]}" "$command" -v --entry 'Site A' \
-    </dev/null >/spool/12/out 2>/spool/12/err &
+env -- "${environment[@]}" "$blahp_mark" "$command" -v --entry 'Site A' \
+    </dev/null >/spool/12/out 2>/spool/12/err {stream1}>&- {stream2}>&- &
 blahp_payload=$!
 set +m
 [[ -z $blahp_spoiled ]] || kill -- "-$blahp_payload" # told to stop just as it started
@@ -109,6 +134,7 @@ while is_running; do
     wait $!
 done
 trap '' "${blahp_signals[@]}"
+restore
 LC_ALL=C jobs -l >"$attempt/jobs" # not in a subshell, which forgets the jobs that have ended
 wait "$blahp_payload"
 blahp_status=$?
@@ -117,6 +143,29 @@ if ((blahp_status > 128)) && [[ $(<"$attempt/jobs") != *" $blahp_payload Exit $b
 else
     record "exit_code=$blahp_status"
 fi
+
+# The grace time belongs to the whole payload, not only to a wrapper that has died of the signal.
+# What has left its process group has not been told yet, and is known by a variable that it inherited.
+others() { grep -lsxzF "$blahp_mark" /proc/[0-9]*/environ | cut -d/ -f3; }
+if [[ -n $blahp_in_grace ]]; then
+    while kill -0 -- "-$blahp_payload" 2>/dev/null; do sleep 0.2; done
+    for pid in $(others); do kill "$pid"; done
+    while [[ -n $(others) ]]; do sleep 1; done
+fi
+
+# A payload can exit 0 though its writes failed. Look for that now, before cleaning up makes room.
+is_flushed() { [[ ! -f /dev/fd/$1 ]] || dd count=0 conv=fsync status=none 2>&1 >&"$1"; }
+has_room() {
+    [[ -w $1 ]] || return 0
+    local probe=$1/.blahp-room-$SLURM_JOB_ID status=0
+    dd if=/dev/urandom of="$probe" bs=64K count=1 conv=fsync status=none || status=1
+    rm -f "$probe"
+    return "$status"
+}
+try output '/spool/12/out is cut short' is_flushed "$stream1"
+try output '/spool/12/err is cut short' is_flushed "$stream2"
+try output 'the disk of /spool/12 was full when the payload ended' has_room /spool/12
+try output "the disk of $PWD was full when the payload ended" has_room .
 
 # Stage out, however the payload ended.
 copy output report.json /spool/12/report.json

@@ -12,21 +12,31 @@
 # shellcheck disable=SC1003,SC1010,SC2016,SC2054,SC2064,SC2088,SC2317,SC2329
 
 readonly attempt=/home/pilot/.blahp-0123456789abcdef/abc123
+readonly blahp_mark=BLAHP_RUN_ID=12.0_bp1_0123456789abcdef_abc123.$$
 blahp_signals=(TERM INT HUP QUIT XCPU USR1 USR2)
-blahp_status=70 blahp_payload='' blahp_run='' blahp_spoiled=''
+blahp_status=70 blahp_payload='' blahp_run='' blahp_spoiled='' blahp_in_grace=''
 
 # The exit record tells the gateway what happened here. A KIND is launch, input or output.
 now() { printf '%(%s)T' -1; }
-record() { printf '%s\n' "${@//$'\n'/ }" >>"$attempt/record"; }
+append() { printf '%s\n' "${@//$'\n'/ }" >>"$attempt/record"; }
+record() { restore; append "$@"; }
 fail() { record "error=$1 $2"; blahp_spoiled=yes; return 1; }                  # KIND WHY
 try() { local said; said=$("${@:3}" 2>&1) || fail "$1" "$2: ${said##*: }"; }   # KIND WHAT COMMAND...
 copy() { [[ $2 -ef $3 ]] || try "$1" "$2 could not be copied to $3" cp -RLfT -- "$2" "$3"; }
 can_read() { : <"$1"; }
 can_write() { : >"$1"; }
+claim() { ln -sT "$SLURM_JOB_ID" "$attempt/claim" || [[ $(readlink "$attempt/claim") == "$SLURM_JOB_ID" ]]; }
+
+restore() { # A payload that tidies up can take the attempt's folder with it.
+    [[ -e $attempt/record ]] && return
+    mkdir -m 700 "${attempt%/*}" "$attempt" 2>/dev/null
+    claim && append "${blahp_header[@]}"
+}
 
 pass_on() { # Slurm signals only this script, and the payload must hear of it.
     record "signal=$1 $(now)"
     [[ $1 == USR? ]] || blahp_spoiled=yes
+    [[ $1 != TERM ]] || blahp_in_grace=yes
     [[ -z $blahp_payload ]] || kill -s "$1" -- "-$blahp_payload"
 }
 
@@ -36,6 +46,7 @@ finish() {
         chmod -R u+rwX "$blahp_run"
         rm -rf "$blahp_run"
     fi
+    restore
     times >>"$attempt/record"
     record "ended=$(now)"
     echo >"$attempt/ended" || fail output "the disk was full when the job ended, so its output may be cut short"
@@ -49,12 +60,18 @@ set_traps() {
 }
 
 # Claim the attempt, unless it was withdrawn or another Slurm job has it. A requeued job has it already.
-ln -sT "$SLURM_JOB_ID" "$attempt/claim" || [[ $(readlink "$attempt/claim") == "$SLURM_JOB_ID" ]] || exit 75
+claim || exit 75
 [[ ! -e $attempt/ended ]] || rm "$attempt/ended"
 blahp_deadline=$SLURM_JOB_END_TIME
-record version=1 "started=$(now)" "node=$SLURMD_NODENAME" "cores=$SLURM_CPUS_ON_NODE" "deadline=$blahp_deadline" ||
-    exit 74
+ask_for_deadline() {
+    end=$(SLURM_TIME_FORMAT=%s timeout 10 squeue -hj "$SLURM_JOB_ID" -o %e)
+    [[ $end =~ ^[0-9]+$ ]] && blahp_deadline=$end
+}
+[[ -n $blahp_deadline ]] || ask_for_deadline # Slurm 22.05 does not say.
+blahp_header=(version=1 "started=$(now)" "node=$SLURMD_NODENAME" "cores=$SLURM_CPUS_ON_NODE" "deadline=$blahp_deadline")
+append "${blahp_header[@]}" && sync "$attempt/record" || exit 74 # NFS reports a full disk too late for bash.
 set_traps
+export SLURM_SUBMIT_DIR=/home/pilot
 
 # From the site script.
 module load apptainer
@@ -63,13 +80,25 @@ set +o errexit +o nounset +o noclobber +o noglob +o posix # whatever the site's 
 shopt -s nullglob dotglob
 set_traps
 
+read -r -d '' blahp_site_files <<'END_OF_SITE_FILES'
+:
+export OSG_SITE_NAME=Example
+END_OF_SITE_FILES
+[[ -n $blahp_site_files ]] || fail launch "bash could not write a temporary file on the node" || exit
+
 # Stage in.
-run="$TMPDIR"/home_bl_ce.example.org_9619_ce.example.org_12.0_1798196121.012345abc123
-mkdir -p "${run%/*}"
+parent=$( # as the payload's environment has it
+    eval "$blahp_site_files" >&2
+    printf %s "$TMPDIR"
+)
+[[ -n $parent ]] || fail launch "blah_wn_temporary_home_dir names a variable that is empty on this node" || exit
+mkdir -p -- "$parent"
+run=$parent/home_bl_ce.example.org_9619_ce.example.org_12.0_1798196121.012345abc123
 [[ ! -e $run ]] || rm -rf "$run"
 try launch "the run folder $run could not be made" mkdir -m 700 "$run" || exit
 cd "$run" || exit
 blahp_run=$PWD
+[[ $run == "$attempt"/* ]] || ln -sfT "$PWD" "$attempt/run" # for the gateway, should this script be killed
 touch -d "@$(($(now) - 60))" "$attempt/staged" ./* # to tell the inputs from what the payload writes
 try output '/home/pilot/out could not be written' can_write /home/pilot/out || exit
 try output '/home/pilot/err could not be written' can_write /home/pilot/err || exit
@@ -79,26 +108,26 @@ if [[ -f $command && ! -x $command ]]; then # A spooled file has lost its mode.
 fi
 [[ -f $command && -x $command ]] || fail launch "$command is missing or not executable" || exit
 
+blahp_memory=${SLURM_MEM_PER_NODE:-$((SLURM_MEM_PER_CPU * SLURM_CPUS_ON_NODE))}
 environment=(
     "BLAHP_DEADLINE=$blahp_deadline"
     "BLAHP_CORES=$SLURM_CPUS_ON_NODE"
-    "BLAHP_MEMORY_MB=${SLURM_MEM_PER_NODE:-$((SLURM_MEM_PER_CPU * SLURM_CPUS_ON_NODE))}"
+    "BLAHP_MEMORY_MB=$blahp_memory"
 
 )
 
 # The site's files and wrapper run in the job's environment, just before the payload.
-read -r -d '' launch <<'END_OF_LAUNCH'
-readonly blahp_command=("$@")
-export OSG_SITE_NAME=Example
-exec nice -n 5 "${blahp_command[@]}"
-END_OF_LAUNCH
-[[ -n $launch ]] || fail launch "bash could not write a temporary file on the node" || exit
+printf -v launch '%s\n' 'readonly blahp_command=("$@") blahp_folder=$PWD' "$blahp_site_files" \
+    'cd "$blahp_folder" || exit' 'exec nice -n 5 "${blahp_command[@]}"'
+
+# A write that NFS refuses later is reported only to those who had the file open.
+exec {stream1}>>/home/pilot/out {stream2}>>/home/pilot/err
 
 # Run the payload, in a process group of its own.
 [[ -z $blahp_spoiled ]] || exit
 set -m
-env -- "${environment[@]}" "$BASH" -c "$launch" launch "$command"  \
-    </dev/null >/home/pilot/out 2>/home/pilot/err &
+env -- "${environment[@]}" "$blahp_mark" "$BASH" -c "$launch" launch "$command"  \
+    </dev/null >/home/pilot/out 2>/home/pilot/err {stream1}>&- {stream2}>&- &
 blahp_payload=$!
 set +m
 [[ -z $blahp_spoiled ]] || kill -- "-$blahp_payload" # told to stop just as it started
@@ -112,6 +141,7 @@ while is_running; do
     wait $!
 done
 trap '' "${blahp_signals[@]}"
+restore
 LC_ALL=C jobs -l >"$attempt/jobs" # not in a subshell, which forgets the jobs that have ended
 wait "$blahp_payload"
 blahp_status=$?
@@ -121,9 +151,32 @@ else
     record "exit_code=$blahp_status"
 fi
 
+# The grace time belongs to the whole payload, not only to a wrapper that has died of the signal.
+# What has left its process group has not been told yet, and is known by a variable that it inherited.
+others() { grep -lsxzF "$blahp_mark" /proc/[0-9]*/environ | cut -d/ -f3; }
+if [[ -n $blahp_in_grace ]]; then
+    while kill -0 -- "-$blahp_payload" 2>/dev/null; do sleep 0.2; done
+    for pid in $(others); do kill "$pid"; done
+    while [[ -n $(others) ]]; do sleep 1; done
+fi
+
+# A payload can exit 0 though its writes failed. Look for that now, before cleaning up makes room.
+is_flushed() { [[ ! -f /dev/fd/$1 ]] || dd count=0 conv=fsync status=none 2>&1 >&"$1"; }
+has_room() {
+    [[ -w $1 ]] || return 0
+    local probe=$1/.blahp-room-$SLURM_JOB_ID status=0
+    dd if=/dev/urandom of="$probe" bs=64K count=1 conv=fsync status=none || status=1
+    rm -f "$probe"
+    return "$status"
+}
+try output '/home/pilot/out is cut short' is_flushed "$stream1"
+try output '/home/pilot/err is cut short' is_flushed "$stream2"
+try output 'the disk of /home/pilot was full when the payload ended' has_room /home/pilot
+try output "the disk of $PWD was full when the payload ended" has_room .
+
 # Stage out, however the payload ended.
 for file in *; do
     if [[ -f $file && ($file -nt $attempt/staged || $file -ot $attempt/staged) ]]; then
-        copy output "$file" /home/pilot/"$file"
+        copy output "$file" /home/pilot/"$file" && printf '%s\0' /home/pilot/"$file"
     fi
-done
+done >>"$attempt/returned"
