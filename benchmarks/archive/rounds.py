@@ -55,13 +55,15 @@ class Bench:
             self.server.psql(f"DROP DATABASE IF EXISTS {name}; CREATE DATABASE {name} OWNER blahp_writer")
         return self.server.url(database=name)
 
-    def prepare(self):
+    def prepare(self, parts):
         history = CACHE / "history"
         if not history.exists():
             specimen.write_history(CACHE / "unfinished", self.specimen, self.history // 2)
             (CACHE / "unfinished").rename(history)
         with contextlib.closing(Archive(self.url("SQLite", "history"))) as archive:
             Syncer(archive, lambda: [HistorySource(history)], retention_days=0).sync()
+        if parts == ["look-up"]:
+            return
         for kind in KINDS:
             self.queues[kind].prepare(self.specimen)
             for name, count in ("small", SMALL), ("large", self.large):
@@ -193,6 +195,6 @@ def pair(small, large):
 if __name__ == "__main__":
     os.environ["SQLITE_TMPDIR"] = str(CACHE)
     with postgresql.Server(CACHE / "postgresql", *FOR_FILLING) as started:
-        Bench(float(sys.argv[1]), started).prepare()
+        Bench(float(sys.argv[1]), started).prepare(sys.argv[2:])
     with postgresql.Server(CACHE / "postgresql") as started:
         print(json.dumps(Bench(float(sys.argv[1]), started).tables(sys.argv[2:])))

@@ -1,4 +1,4 @@
-"""Reads the three witnesses once the soak is over: HTCondor, Slurm's accounting and the payloads' trace."""
+"""Reads the three records once the soak is over: HTCondor, Slurm's accounting and the payloads' trace."""
 
 import json
 import pwd

@@ -41,6 +41,7 @@ def test_jobs_run_on_an_old_login_node_that_has_only_slurm(suite):
     *_, for_the_route, for_a_job = hosted(*to.split()).stdout.splitlines()
     assert for_a_job == f"grid_resource = batch slurm {to}"
     assert (HOME / "ce2/glite/blahp-py/current/needs-own-glibc").exists()
+    login_node.sh("ce2/glite/blahp-py/current/bin/python -c 'import blahp_py.slurm.rest'")  # which brings h11
 
     condor.configure(*credentials.install(), for_the_route)
     site.wait(lambda: ADDRESS in site.sh("condor_config_val -schedd BACKFILL_GRID_RESOURCE"), "the reconfiguration")

@@ -69,11 +69,11 @@ class Chain:
         tag = Tag(request.identity.condor_id, job_key(request) if request.identity.job_directory else KEY, NONCE)
         placement = Placement(tag, workdir_for(request.files, config.settings))
         translation = self.translator.translate(request, site_lines, placement)
-        if (destination := self._steering(request, translation.options)).excluded_nodes:
+        if (destination := self._destination(request, translation.options)).excluded_nodes:
             translation = self.translator.translate(request, site_lines, placement, destination)
         return Preview(grid_job, ad, request, site_lines, placement, translation, destination)
 
-    def _steering(self, request: JobRequest, options: dict[str, str]) -> Destination:
+    def _destination(self, request: JobRequest, options: dict[str, str]) -> Destination:
         """Slurm is not asked, so every blocked node is taken to exist."""
         scopes = scopes_of(request.identity.owner or self.owner, request.identity.vo, options.get("account", ""))
         cluster = usual_name(options.get("clusters", ""), self.translator.config.environment.get("SLURM_CONF"))
