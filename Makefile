@@ -37,6 +37,10 @@ bench-archive:
 bench-black-hole:
 	$(PYTHON) -m benchmarks.black_hole $(BENCH)
 
+.PHONY: bench-forecast
+bench-forecast: $(VENV)/.installed
+	$(BIN)/python -m benchmarks.forecast $(BENCH)
+
 bench-worth: $(VENV)/.installed
 	$(BIN)/pip install -qq 'matplotlib>=3.7'
 	$(BIN)/python -m benchmarks.worth $(BENCH)

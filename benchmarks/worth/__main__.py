@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks.speed.report import publish
-from benchmarks.worth import plot, report
+from benchmarks.worth import plot, report, validation
 from benchmarks.worth.figures import Run, figures
 from benchmarks.worth.variants import VARIANTS
 
@@ -43,16 +43,29 @@ def replay(name: str, options: argparse.Namespace) -> Run | None:
     return None if failed else Run.of(json.loads((CHECKOUT / RESULTS / f"{name}.json").read_text()))
 
 
+def is_trial(options: argparse.Namespace) -> bool:
+    return any(getattr(options, name) != value for name, value in PUBLISHED.items())
+
+
 def present(runs: dict[str, Run], options: argparse.Namespace) -> None:
     by_label = {VARIANTS[name].label: figures(run, runs["alone"]) for name, run in runs.items()}
     table = report.table(by_label, runs["alone"])
-    is_trial = any(getattr(options, name) != value for name, value in PUBLISHED.items())
-    picture = (RESULTS if is_trial else Path("docs")) / "worth.png"
+    picture = (RESULTS if is_trial(options) else Path("docs")) / "worth.png"
     del by_label[VARIANTS["alone"].label]
     plot.draw(CHECKOUT / picture, {VARIANTS[name].label: runs[name] for name in ("alone", "shipped")}, by_label)
-    if not is_trial:
+    if not is_trial(options):
         publish(CHECKOUT / "docs/worth.md", "worth", options.suite, table)
     print(f"\n{table}\n\nThe picture is {picture}. Slurm's accounting and logs are in {RESULTS}.")
+
+
+def check_the_forecast(runs: dict[str, Run], options: argparse.Namespace) -> None:
+    predicted, measured = validation.predicted(runs["alone"]), validation.measured(runs["shipped"], runs["alone"])
+    table = validation.table(predicted, measured)
+    if not is_trial(options):
+        publish(CHECKOUT / "docs/forecast.md", "validation", options.suite, table)
+    print(f"\n{table}")
+    if validation.largest_miss(predicted, measured) > validation.TOLERANCE:
+        sys.exit(f"The forecast missed by more than {100 * validation.TOLERANCE:.0f} points.")
 
 
 def main() -> None:
@@ -65,6 +78,7 @@ def main() -> None:
     if not all(runs.values()):
         sys.exit(f"A replay failed. Slurm's logs are in {RESULTS}.")
     present({name: runs[name] for name in names}, options)
+    check_the_forecast(runs, options)
 
 
 if __name__ == "__main__":

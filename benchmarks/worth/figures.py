@@ -23,6 +23,10 @@ class Job:
 class Run:
     jobs: list[Job]
     seconds: int
+    began: int
+    """The start of the window, in seconds since the epoch."""
+    listing: str
+    """All that sacct printed."""
 
     @classmethod
     def of(cls, saved: dict) -> "Run":
@@ -33,7 +37,8 @@ class Run:
             times = (int(row[key]) - first if row[key].isdecimal() else math.inf for key in ("Submit", "Start", "End"))
             return Job(row["JobName"], row["User"] == "pilot", row["State"], int(row["AllocCPUS"]), *times)
 
-        return cls([job(row) for row in saved["accounting"] if row["Start"].isdecimal()], last - first)
+        jobs = [job(row) for row in saved["accounting"] if row["Start"].isdecimal()]
+        return cls(jobs, last - first, first, saved["listing"])
 
     @property
     def owners(self) -> list[Job]:

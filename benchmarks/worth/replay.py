@@ -8,17 +8,16 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from benchmarks.worth.variants import LEAVING_SECONDS, VARIANTS, Variant
+from benchmarks.worth.variants import LEAVING_SECONDS, PAYLOAD_SECONDS, PILOT_CORES, VARIANTS, Variant
 from benchmarks.worth.workload import COMPRESSION, CORES, NODE_CORES, NODES, WARM_UP, OwnerJob, workload
 from tests.support import condor, routes, site, slurm
 
-PILOT_CORES = 8
 # More than any variant gets through in a second, beside those that wait under the idle cap.
 PILOTS_PER_SECOND, SPARE_PILOTS = 2, 150
-# It works for 5 to 15 minutes, or until its time is up.
+# It works for a random time, or until its time is up.
 PAYLOAD = f"""
     RANDOM=$1
-    work=$((300 + RANDOM % 600)) left=$((BLAHP_DEADLINE - EPOCHSECONDS))
+    work=$(({PAYLOAD_SECONDS.start} + RANDOM % {len(PAYLOAD_SECONDS)})) left=$((BLAHP_DEADLINE - EPOCHSECONDS))
     sleep $(((work < left ? work : left) / {COMPRESSION})) &
     wait
 """
@@ -96,6 +95,14 @@ def accounting() -> list[dict[str, str]]:
     return [dict(zip(COLUMNS.split(","), line.split("|"), strict=True)) for line in lines]
 
 
+def listing() -> str:
+    """For `blahp-py forecast`."""
+    columns = "JobID,Partition,State,AllocCPUS,Submit,Start,End,Elapsed,NodeList"
+    return site.sh(
+        f"sacct --allusers --parsable2 --starttime=now-1days --format={columns}", env={"SLURM_TIME_FORMAT": "%s"}
+    )
+
+
 def await_accounting(jobs: list[OwnerJob]) -> list[dict[str, str]]:
     """Once it has every owner's start, and has caught up with the controller."""
     site.wait(lambda: not slurm.jobs("PENDING", "hpc"), "the owners' last job to start", 300)
@@ -132,7 +139,7 @@ def replay(variant: Variant, seed: int, seconds: int) -> dict:
     rows = await_accounting(jobs)
     if variant.has_gateway:
         check_supply()
-    return {"window": [began + WARM_UP, began + WARM_UP + seconds], "accounting": rows}
+    return {"window": [began + WARM_UP, began + WARM_UP + seconds], "accounting": rows, "listing": listing()}
 
 
 if __name__ == "__main__":

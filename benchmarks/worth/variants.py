@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+PILOT_CORES = 8
+PAYLOAD_SECONDS = range(300, 900)
 # What a pilot needs to leave once it has the signal.
 LEAVING_SECONDS = 60
 

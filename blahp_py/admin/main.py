@@ -15,6 +15,7 @@ from blahp_py.text import printable
 COMMANDS: list[str] = [
     "translate",
     "config",
+    "forecast",
     "init",
     "doctor",
     "hosted",

@@ -1,7 +1,10 @@
 """The portal in Chromium."""
 
+import subprocess
+
 import pytest
 
+from tests.support.archive import BLAHP_PY
 from tests.support.portal import CHROMIUM_OFFLINE, Service
 
 playwright = pytest.importorskip("playwright.sync_api")
@@ -142,3 +145,21 @@ def test_nodes_are_shown_by_group_with_their_history(page, markup):
     assert texts(page, ".empty strong") == ["Not blocked"]
     assert texts(page, "#history .prose") == [markup, "The CVMFS cache is full."]
     assert page.goto("/nodes?node=n[1").status == 400
+
+
+def test_the_forecast_s_page_needs_no_other_file_and_draws_its_figures(browser, tmp_path):
+    """All 8 cores are idle for 5 of 10 hours, in which one payload of 4 hours ends."""
+    log, path = tmp_path / "<b id=theirs>", tmp_path / "page.html"
+    log.write_text("JobID|Start|End|NCPUS\n1|1000000|1009000|8\n2|1027000|1036000|8\n")
+    subprocess.run([*BLAHP_PY, "forecast", log, "--html", path], check=True, capture_output=True)
+    page, asked = browser.new_page(viewport={"width": 380, "height": 800}), []
+    page.on("request", lambda request: asked.append(request.url))
+    page.goto(path.as_uri())
+    assert asked == [path.as_uri()]
+    assert (log.name in page.inner_text("body"), page.locator("#theirs").count()) == (True, 0)
+    assert texts(page, ".tiles dd")[0] == "40 50% of the cluster"
+    bar = page.locator("#payloads rect.finished").nth(4).bounding_box()
+    plot_height = page.locator("#payloads .plot").evaluate("plot => plot.clientHeight")
+    assert bar["height"] / plot_height == pytest.approx(0.8, abs=0.01)
+    assert page.evaluate("document.documentElement.scrollWidth") == 380
+    page.close()

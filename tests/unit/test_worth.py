@@ -2,16 +2,16 @@
 
 import pytest
 
-from benchmarks.worth import report, workload
+from benchmarks.worth import report, validation, workload
 from benchmarks.worth.figures import Figures, Run, figures
 from benchmarks.worth.replay import COLUMNS, partition_text
 from benchmarks.worth.variants import VARIANTS
 
 
-def run_of(*rows):
+def run_of(*rows, listing=""):
     """With a window of 120 s, which stands for an hour, from 1000 on."""
     accounting = [dict(zip(COLUMNS.split(","), row.split(), strict=True)) for row in rows]
-    return Run.of({"window": [1000, 1120], "accounting": accounting})
+    return Run.of({"window": [1000, 1120], "accounting": accounting, "listing": listing})
 
 
 ALONE = run_of(
@@ -73,3 +73,17 @@ def test_the_variants_still_fit_the_shipped_files():
     texts = {name: partition_text(variant) for name, variant in VARIANTS.items()}
     assert "GraceTime=10\n" in texts["shipped"]
     assert all(texts[name] != texts["shipped"] for name, variant in VARIANTS.items() if variant.edits)
+
+
+def test_the_forecast_is_held_against_the_pilots_that_ended_in_the_window():
+    """From 995 to 1120, the owners use 128 * 35 + 64 * 60 + 32 * 30 of 256 * 125 core-seconds."""
+    shares = validation.measured(SHARED, ALONE)
+    assert shares == pytest.approx(((4480 + 3840 + 480 + 1040 + 120 + 120) / 32000, 1040 / 22720, 1040 / 1160))
+
+
+def test_the_forecast_of_a_replay_sees_only_the_listing():
+    """One node falls idle for 10 s, which is a second too short for the shortest payload, and is then taken back."""
+    rows = ["1|995|1120|224|n[1-7]", "2|995|1050|32|n8", "3|1060|1120|32|n8"]
+    shares = validation.predicted(run_of(listing="\n".join(["JobID|Start|End|NCPUS|NodeList", *rows])))
+    assert shares == pytest.approx((1 - 32 / 32000, 0, 0))
+    assert validation.largest_miss(shares, validation.Shares(1, 0.2, 0.1)) == 0.2

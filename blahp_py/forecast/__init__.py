@@ -1,0 +1,1 @@
+"""What backfill would gain, from a cluster's past jobs. docs/forecast.md has the model."""

@@ -1,0 +1,1 @@
+"""Reads a cluster's job log, in any of its forms, into a `History`."""
