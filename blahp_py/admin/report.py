@@ -14,14 +14,19 @@ from blahp_py.admin.common.formats import CsvOption, Format, Row, print_rows
 from blahp_py.admin.common.output import JsonOption
 from blahp_py.admin.common.times import duration, parse_day
 from blahp_py.admin.common.words import choices_in
-from blahp_py.archive.reports import Grouping, ReportRow, report
+from blahp_py.archive.reports import Fate, Grouping, ReportRow, report
 from blahp_py.errors import BadRequest
 from blahp_py.job.attempt import End
 
 DAYS = 30
 # The outcome `exited` is told apart by its code.
 _OUTCOMES = ["succeeded", "failed", *(str(end) for end in End if end is not End.EXITED)]
-_FIGURES = ["core_hours_gained", "core_hours_lost", "average_queue_seconds", "attempts"]
+# New fields go last, for those who read CSV by position.
+_FIELDS = [
+    "core_hours_gained", "core_hours_lost", "average_queue_seconds", "attempts", *_OUTCOMES,
+    "core_hours_finished", "core_hours_failed",
+]  # fmt: skip
+_FATES = {Fate.FINISHED: "core-hours finished", Fate.LOST: "lost to preemption", Fate.FAILED: "in failures"}
 _HEADINGS = {"day": "day (UTC)", "vo": "VO", "username": "user"}
 
 
@@ -39,7 +44,7 @@ def command(
     as_csv: CsvOption = False,
     url: ArchiveOption = None,
 ) -> None:
-    """Sum up core-hours gained and lost, outcomes and queue time."""
+    """Sum up core-hours finished, lost and failed, outcomes and queue time."""
     form, names = Format.chosen(as_json, as_csv), _groupings(by)
     first, last = _days(since, until)
     with current_archive(url) as archive:
@@ -49,7 +54,7 @@ def command(
             total.group = ("total", *" " * (len(names) - 1))
             found.append(total)
     rows = [_row(names, row) for row in found]
-    print_rows(form, [*names, *_FIGURES, *_OUTCOMES], rows, _table(names, rows))
+    print_rows(form, [*names, *_FIELDS], rows, _table(names, rows))
 
 
 def _days(since: str | None, until: str) -> tuple[date, date]:
@@ -68,16 +73,25 @@ def _groupings(given: list[str] | None) -> list[Grouping]:
 
 def _row(names: list[Grouping], row: ReportRow) -> Row:
     outcomes = {**row.outcomes, "succeeded": row.succeeded, "failed": row.outcomes[End.EXITED] - row.succeeded}
-    figures = {name: value and round(value, 4) for name in _FIGURES for value in [getattr(row, name)]}
-    return {**dict(zip(names, row.group, strict=True)), **figures, **{n: outcomes.get(n, 0) for n in _OUTCOMES}}
+    figures = {
+        "core_hours_gained": round(row.core_hours_gained, 4),
+        **{f"core_hours_{fate}": round(hours, 4) for fate, hours in row.core_hours.items()},
+        "average_queue_seconds": row.average_queue_seconds and round(row.average_queue_seconds, 4),
+        "attempts": row.attempts,
+        **{name: outcomes.get(name, 0) for name in _OUTCOMES},
+    }
+    return {**dict(zip(names, row.group, strict=True)), **{name: figures[name] for name in _FIELDS}}
+
+
+def _core_hours(fate: Fate) -> Callable[[Row], str]:
+    return lambda row: f"{row[f'core_hours_{fate}']:,.2f}"
 
 
 def _table(names: list[Grouping], rows: list[Row]) -> dict[str, Callable[[Row], object]]:
     """With a column for each outcome that occurs."""
     return {
         **{_HEADINGS.get(name, name): operator.itemgetter(name) for name in names},
-        "core-hours gained": lambda row: f"{row['core_hours_gained']:,.2f}",
-        "lost to preemption": lambda row: f"{row['core_hours_lost']:,.2f}",
+        **{heading: _core_hours(fate) for fate, heading in _FATES.items()},
         "queue time": lambda row: duration(row["average_queue_seconds"]),
         **{name: operator.itemgetter(name) for name in ("attempts", *_OUTCOMES) if any(row[name] for row in rows)},
     }

@@ -8,6 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from blahp_py.archive import first_schema
 from blahp_py.archive.kept_file import Select
 from blahp_py.archive.location import ArchiveError, configured_url, this_gateway, url_in_argument
 from blahp_py.archive.revision import REVISION
@@ -65,6 +66,14 @@ class Archive:
                 return not self._read_only
             return bool(connection.scalar(sa.select(sa.func.has_table_privilege("attempts", "INSERT"))))
 
+    def sums(self, table: sa.Table) -> sa.FromClause:
+        """`daily_totals` or `totals`, with today's columns also if the archive is only read and not yet migrated."""
+        with self._connected() as connection:
+            if not self._read_only or _revision(connection) != first_schema.REVISION:
+                return table
+            rows = first_schema.with_succeeded_core_seconds(table.name, connection.dialect.name)
+        return rows.columns(*(sa.column(column.name, column.type) for column in table.c)).subquery()
+
     @contextlib.contextmanager
     def _connected(self) -> Iterator[sa.Connection]:
         try:
@@ -92,7 +101,8 @@ class Archive:
         connection.rollback()
         if found > REVISION:
             raise ArchiveError(f"The archive {self} has the schema {found} of a later release. Upgrade blahp-py.")
-        if found != REVISION:
+        can_be_read_as_it_is = self._read_only and found == first_schema.REVISION
+        if found != REVISION and not can_be_read_as_it_is:
             if self._read_only:
                 raise ArchiveError(f"{self} is no archive of this release. Run `blahp-py archive` on its gateway.")
             from blahp_py.archive.migrations import upgrade  # Alembic takes long to import

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import date, timedelta
+from enum import StrEnum
 from typing import Any, Literal, NamedTuple
 
 import sqlalchemy as sa
@@ -16,6 +17,20 @@ Grouping = Literal["day", "vo", "cluster", "username", "gateway"]
 _EPOCH = date(1970, 1, 1)
 
 
+class Fate(StrEnum):
+    """What became of the work in some core-seconds. Each has exactly one."""
+
+    FINISHED = "finished"
+    LOST = "lost"
+    FAILED = "failed"
+
+
+def by_fate(outcome: str, core_seconds: float, succeeded_core_seconds: float) -> dict[Fate, float]:
+    """Splits the core-seconds of one outcome."""
+    fate_of_the_rest = Fate.LOST if outcome == End.PREEMPTED else Fate.FAILED
+    return {Fate.FINISHED: succeeded_core_seconds, fate_of_the_rest: max(core_seconds - succeeded_core_seconds, 0)}
+
+
 @dataclass
 class ReportRow:
     group: tuple[str, ...]
@@ -23,15 +38,18 @@ class ReportRow:
     outcomes: Counter[str] = field(default_factory=Counter)
     succeeded: int = 0
     """Those that exited with code 0."""
-    core_hours_gained: float = 0
-    core_hours_lost: float = 0
-    """To preemption. All others count as gained."""
+    core_hours: dict[Fate, float] = field(default_factory=lambda: dict.fromkeys(Fate, 0))
     queue_count: int = 0
     queue_seconds: float = 0
 
     @property
     def attempts(self) -> int:
         return self.outcomes.total()
+
+    @property
+    def core_hours_gained(self) -> float:
+        """All that were not lost to preemption."""
+        return sum(hours for fate, hours in self.core_hours.items() if fate is not Fate.LOST)
 
     @property
     def average_queue_seconds(self) -> float | None:
@@ -56,6 +74,7 @@ class Total(NamedTuple):
     attempts: int
     succeeded: int
     core_seconds: float
+    succeeded_core_seconds: float
 
 
 class SlurmCalls(NamedTuple):
@@ -81,20 +100,21 @@ def report(
     archive: Archive, by: Sequence[Grouping], since: date, until: date | None = None, gateway: str = ""
 ) -> list[ReportRow]:
     """Of the attempts that ended on these days, in UTC, both included. With no grouping, one row for all."""
-    d = schema.daily_totals.c
+    d = archive.sums(schema.daily_totals).c
     groups = [d[name] for name in by]
-    sums = map(sa.func.sum, (d.attempts, d.succeeded, d.core_seconds, d.queue_count, d.queue_seconds))
+    summed = d.attempts, d.succeeded, d.core_seconds, d.succeeded_core_seconds, d.queue_count, d.queue_seconds
+    sums = map(sa.func.sum, summed)
     days = d.day.between((since - _EPOCH).days, ((until or date.max) - _EPOCH).days)
     query = sa.select(*groups, d.outcome, *sums).where(days).group_by(*groups, d.outcome).order_by(*groups)
     rows: dict[tuple[str, ...], ReportRow] = {}
     found = rows_of(archive, query, d, gateway)
-    for *values, outcome, attempts, succeeded, core_seconds, queue_count, queue_seconds in found:
+    for *values, outcome, attempts, succeeded, core_seconds, of_successes, queue_count, queue_seconds in found:
         group = tuple(value if isinstance(value, str) else str(_EPOCH + timedelta(value)) for value in values)
         row = rows.setdefault(group, ReportRow(group))
         row.outcomes[outcome] = int(attempts)
         row.succeeded += int(succeeded)
-        row.core_hours_lost += core_seconds / 3600 if outcome == End.PREEMPTED else 0
-        row.core_hours_gained += 0 if outcome == End.PREEMPTED else core_seconds / 3600
+        for fate, seconds in by_fate(outcome, core_seconds, of_successes).items():
+            row.core_hours[fate] += seconds / 3600
         row.queue_count += int(queue_count)
         row.queue_seconds += queue_seconds
     return list(rows.values())
@@ -111,7 +131,8 @@ def live_counts(archive: Archive, gateway: str = "") -> list[LiveCount]:
 
 def totals(archive: Archive, gateway: str = "") -> list[Total]:
     """Of all attempts that ever ended. Retention leaves them alone, so they only grow."""
-    return sorted(map(Total._make, rows_of(archive, sa.select(schema.totals), schema.totals.c, gateway)))
+    table = archive.sums(schema.totals)
+    return sorted(map(Total._make, rows_of(archive, sa.select(table), table.c, gateway)))
 
 
 def slurm_calls(archive: Archive, gateway: str = "") -> list[SlurmCalls]:

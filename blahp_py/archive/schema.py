@@ -94,7 +94,7 @@ daily_totals = sa.Table(
     *_columns(sa.BigInteger, "attempts succeeded"),
     sa.Column("core_seconds", sa.Double, nullable=False),
     sa.Column("queue_count", sa.BigInteger, nullable=False),
-    sa.Column("queue_seconds", sa.Double, nullable=False),
+    *_columns(sa.Double, "queue_seconds succeeded_core_seconds"),
     sqlite_with_rowid=False,
 )
 
@@ -103,7 +103,7 @@ totals = sa.Table(
     metadata,
     *_columns(sa.Text, "gateway vo cluster outcome", primary_key=True),
     *_columns(sa.BigInteger, "attempts succeeded"),
-    sa.Column("core_seconds", sa.Double, nullable=False),
+    *_columns(sa.Double, "core_seconds succeeded_core_seconds"),
 )
 
 activity = sa.Table(

@@ -162,6 +162,13 @@ def _of_ended_jobs(rows: list[tuple[Labels, reports.Total]], groups: set[Labels]
     yield _counter("attempts_succeeded", "Attempts that exited with code 0.", GROUP, succeeded)
     what = "Cores times wall time of ended attempts: lost to preemption, or else gained."
     yield _counter("core_seconds", what, [*GROUP, "result"], _sums(used, _each(groups, ["gained", "lost"])))
+    work = [
+        ((*group, str(fate)), seconds)
+        for group, row in rows
+        for fate, seconds in reports.by_fate(row.outcome, row.core_seconds, row.succeeded_core_seconds).items()
+    ]
+    what = "The same core-seconds: finished with exit code 0, lost to preemption, or else failed."
+    yield _counter("work_core_seconds", what, [*GROUP, "fate"], _sums(work, _each(groups, map(str, reports.Fate))))
 
 
 def _of_requests(calls: list[reports.SlurmCalls]) -> Iterator[Metric]:

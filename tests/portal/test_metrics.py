@@ -68,6 +68,10 @@ def test_the_metrics_are_this_gateways_figures(metrics):
     assert samples(metrics, "attempts_succeeded_total", vo="cms") == [1]
     assert samples(metrics, "core_seconds_total", vo="cms", result="gained") == [7200]
     assert samples(metrics, "core_seconds_total", vo="cms", result="lost") == [1200]
+    fates = [
+        samples(metrics, "work_core_seconds_total", vo="cms", fate=each) for each in ("finished", "lost", "failed")
+    ]
+    assert fates == [[7200], [1200], [0]]
     assert samples(metrics, "slurm_call_seconds_count", operation="poll") == [15]
     assert samples(metrics, "slurm_call_seconds_sum", operation="poll") == [3]
     assert samples(metrics, "slurm_call_errors_total", operation="poll") == [1]

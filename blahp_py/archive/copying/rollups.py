@@ -27,6 +27,14 @@ class _Run(NamedTuple):
     def cores(self) -> int:
         return self.attempt.cores or self.attempt.requested_cores or 1
 
+    @property
+    def has_succeeded(self) -> bool:
+        return self.outcome == End.EXITED and self.attempt.exit_code == 0
+
+    @property
+    def succeeded_core_seconds(self) -> float:
+        return self.cores * self.seconds if self.has_succeeded else 0
+
 
 def roll_up(connection: sa.Connection, ended: dict[int, Attempt]) -> None:
     """The attempts are by id, and their events are stored."""
@@ -56,12 +64,18 @@ def _runs(attempt: Attempt, preemptions: list[tuple[float, int]]) -> Iterator[_R
 
 
 def _sums(run: _Run) -> tuple[int, int, float]:
-    succeeded = run.outcome == End.EXITED and run.attempt.exit_code == 0
-    return int(run.is_last), int(succeeded), run.cores * run.seconds
+    return int(run.is_last), int(run.has_succeeded), run.cores * run.seconds
 
 
 def _total_row(run: _Run) -> bulk.Row:
-    return run.attempt.gateway, run.attempt.vo, run.attempt.cluster, run.outcome, *_sums(run)
+    return (
+        run.attempt.gateway,
+        run.attempt.vo,
+        run.attempt.cluster,
+        run.outcome,
+        *_sums(run),
+        run.succeeded_core_seconds,
+    )
 
 
 def _daily_row(run: _Run) -> bulk.Row:
@@ -70,7 +84,7 @@ def _daily_row(run: _Run) -> bulk.Row:
     has_waited = bool(attempt.started_at) and not attempt.restarts and attempt.tag != attempt.gahp_id
     wait = max((attempt.started_at or 0) - attempt.created_at, 0) if has_waited else 0
     key = (attempt.gateway, attempt.username, attempt.vo, attempt.cluster, run.outcome)
-    return int(run.ended_at // schema.DAY), *key, *_sums(run), int(has_waited), wait
+    return int(run.ended_at // schema.DAY), *key, *_sums(run), int(has_waited), wait, run.succeeded_core_seconds
 
 
 def _activity_rows(run: _Run) -> Iterator[bulk.Row]:

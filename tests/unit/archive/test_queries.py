@@ -197,8 +197,19 @@ def test_report(run):
     assert figures("cluster", "--until", "2001-01-01") == {}
     assert [row["username"] for row in json.loads(run("report", "--by", "user", "--json"))] == ["other", "pilot"]
     total = run("report", "--by", "day,vo").splitlines()[-1]
-    assert total.split() == ["total", "10.00", "1.00", "0:01:20", "3", "2", "1"]
+    assert total.split() == ["total", "10.00", "1.00", "0.00", "0:01:20", "3", "2", "1"]
     assert "\n'=1+1,8.0,0,60.0,1," in run("report", "--by", "vo", "--csv")
+
+
+def test_only_exit_code_0_is_finished_work(gateway, run):
+    ledger = gateway.ledger()
+    ledger.run(1, seconds=1800)
+    ledger.end(ledger.start(ledger.submit(3)), seconds=3600, code=1)
+    ledger.run(5, seconds=7200, end=End.TIME_LIMIT)
+    ledger.run(7, seconds=14400, end=End.PREEMPTED)
+    gateway.sync()
+    (row,) = json.loads(run("report", "--json"))
+    assert [row[f"core_hours_{name}"] for name in ("finished", "failed", "lost", "gained")] == [1, 6, 8, 7]
 
 
 def test_a_requeued_attempt_s_preempted_run_is_lost(gateway, archive):
@@ -210,7 +221,7 @@ def test_a_requeued_attempt_s_preempted_run_is_lost(gateway, archive):
     ledger.end(attempt, seconds=3600)
     gateway.sync()
     (row,) = reports.report(archive, [], datetime.fromtimestamp(T0, UTC).date())
-    assert (row.attempts, row.succeeded, row.core_hours_gained, row.core_hours_lost) == (1, 1, 1.5, 0.5)
+    assert (row.attempts, row.succeeded, row.core_hours) == (1, 1, {"finished": 1.5, "lost": 0.5, "failed": 0})
     assert sum(point.preemptions for point in time_series(archive, T0, 60)) == 1
 
 

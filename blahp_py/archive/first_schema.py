@@ -1,0 +1,51 @@
+"""Works out what schema 0001 did not sum up: how many of the core-seconds were those of attempts that succeeded.
+
+Migration 0002 stores the result, and a reader that may not migrate the archive uses it in place of the tables.
+"""
+
+import sqlalchemy as sa
+
+REVISION = "0001"
+
+_KEYS = {
+    "daily_totals": ("day", "gateway", "username", "vo", "cluster", "outcome"),
+    "totals": ("gateway", "vo", "cluster", "outcome"),
+}
+_DAY = {"sqlite": "CAST(ended_at / 86400 AS INTEGER)", "postgresql": "CAST(floor(ended_at / 86400) AS INTEGER)"}
+# The runs before the last were preempted, and are summed under that outcome.
+_EXITS = """
+    SELECT {day} AS day, gateway, username, vo, cluster, outcome, CASE exit_code WHEN 0 THEN 1 ELSE 0 END AS is_success,
+        coalesce(nullif(cores, 0), nullif(requested_cores, 0), 1) * CASE
+            WHEN restarts > 0 AND ended_at - started_at BETWEEN 0 AND wall_seconds THEN ended_at - started_at
+            ELSE coalesce(wall_seconds, 0) END AS seconds
+    FROM attempts WHERE outcome = 'exited'
+"""
+_KEPT = """
+    SELECT {keys}, count(*) AS kept, sum(is_success) AS kept_successes,
+        sum(seconds) AS kept_seconds, sum(is_success * seconds) AS kept_success_seconds
+    FROM ({exits}) AS exits GROUP BY {keys}
+"""
+# Attempts that retention has deleted are taken to have been equally large, whether they succeeded or not.
+_SUMS = """
+    SELECT sums.*, CASE
+        WHEN succeeded = 0 THEN 0
+        WHEN succeeded = sums.attempts THEN core_seconds
+        WHEN kept IS NULL OR kept_seconds = 0 THEN core_seconds * succeeded / sums.attempts
+        WHEN kept >= sums.attempts OR kept_seconds >= core_seconds
+            THEN core_seconds * (kept_success_seconds / kept_seconds)
+        ELSE kept_success_seconds
+            + (core_seconds - kept_seconds) * (succeeded - kept_successes) / (sums.attempts - kept)
+    END AS succeeded_core_seconds
+    FROM {table} AS sums LEFT JOIN ({kept}) AS kept_attempts USING ({keys})
+"""
+
+
+def keys_of(table: str) -> tuple[str, ...]:
+    return _KEYS[table]
+
+
+def with_succeeded_core_seconds(table: str, dialect: str) -> sa.TextClause:
+    """Selects the rows of `daily_totals` or `totals`, with one more column."""
+    keys = ", ".join(_KEYS[table])
+    kept = _KEPT.format(keys=keys, exits=_EXITS.format(day=_DAY[dialect]))
+    return sa.text(_SUMS.format(table=table, kept=kept, keys=keys))
