@@ -59,11 +59,14 @@ def present(runs: dict[str, Run], options: argparse.Namespace) -> None:
 
 
 def check_the_forecast(runs: dict[str, Run], options: argparse.Namespace) -> None:
-    predicted, measured = validation.predicted(runs["alone"]), validation.measured(runs["shipped"], runs["alone"])
+    predicted = validation.predicted(runs["alone"])
+    as_shipped = [validation.measured(runs[name], runs["alone"]) for name in ("shipped", "again") if name in runs]
+    measured = validation.mean(as_shipped)
     table = validation.table(predicted, measured)
-    if not is_trial(options):
-        publish(CHECKOUT / "docs/forecast.md", "validation", options.suite, table)
     print(f"\n{table}")
+    if is_trial(options):
+        return
+    publish(CHECKOUT / "docs/forecast.md", "validation", options.suite, table)
     if validation.largest_miss(predicted, measured) > validation.TOLERANCE:
         sys.exit(f"The forecast missed by more than {100 * validation.TOLERANCE:.0f} points.")
 

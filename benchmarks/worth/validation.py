@@ -49,6 +49,10 @@ def measured(shared: Run, alone: Run) -> Shares:
     return Shares(core_seconds(shared.jobs) / capacity, finished / idle, finished / (finished + lost))
 
 
+def mean(runs: list[Shares]) -> Shares:
+    return Shares(*map(statistics.fmean, zip(*runs, strict=True)))
+
+
 def largest_miss(forecast: Shares, replay: Shares) -> float:
     return max(abs(one - other) for one, other in zip(forecast, replay, strict=True))
 
