@@ -36,6 +36,6 @@ VARIANTS = {
     "deaf": Variant("signal ignored", pilots_leave=False),
     "no-signal": Variant("no send_user_signal", edits=(("send_user_signal,", ""),)),
     "weighted": Variant(
-        "by weight, no preemption", partition_file="backfill-weighted.conf", condor=("BACKFILL_MAX_MINUTES = 240",)
+        "no preemption", partition_file="backfill-weighted.conf", condor=("BACKFILL_MAX_MINUTES = 240",)
     ),
 }
