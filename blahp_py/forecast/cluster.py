@@ -11,6 +11,7 @@ from blahp_py.forecast import gaps
 from blahp_py.forecast.gaps import Gaps, Steps, Uses
 from blahp_py.forecast.history import MAX_CORES, History, Integers, counted
 from blahp_py.forecast.nodes import Placement
+from blahp_py.guard.hostlist import MAX_NODES
 
 MAX_USES = 2_000_000
 """Pairs of a job and one of its nodes. Past that, a sample of the nodes stands for all, to bound time and memory."""
@@ -122,6 +123,9 @@ def _fitted(seen: Integers, cores: int, assumptions: list[str]) -> Integers | No
     if cores % len(seen) == 0 and cores // len(seen) >= largest:
         assumptions.append(f"The cluster is the {counted(len(seen), 'node')} in the log, all of one size.")
         return np.full(len(seen), cores // len(seen))
+    if missing // largest > MAX_NODES:
+        assumptions.append(f"The nodes had only {seen.sum():,} cores between them, and are not used.")
+        return None
     grown = seen + np.diff(np.minimum(np.cumsum(largest - seen), missing), prepend=0)
     unused, rest = divmod(cores - int(grown.sum()), largest)
     assumptions.append(f"The {counted(missing, 'core')} that no job was seen on belong to nodes of up to {largest:,}.")

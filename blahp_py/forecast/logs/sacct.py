@@ -204,7 +204,7 @@ def _node_lists(texts: list[str], of_job: Integers, assumptions: list[str]) -> N
     if truncated := [text for text in texts if text.endswith("+")]:
         assumptions.append(f"NodeList is truncated, as in '{excerpt(truncated[0])}', so it is not used. {_WIDEN}")
         return None
-    if any(text.lower() in _NO_NODES for text in texts):
+    if any(text.strip(", \t").lower() in _NO_NODES for text in texts):
         if len(texts) > 1:
             assumptions.append("Some jobs that ran have no NodeList, so it is not used.")
         return None

@@ -156,6 +156,15 @@ def test_a_truncated_node_list_is_named_and_not_used():
     assert "NodeList is truncated, as in 'n[2-3,5+'" in history.assumptions[0]
 
 
+@pytest.mark.parametrize("nodes", ["", ",", "None assigned"])
+def test_nodes_are_used_only_if_every_job_has_some(nodes):
+    history = read(PARSABLE.replace("n[2-3,5,7]", nodes))
+    assert (history.node_lists, history.assumptions) == (
+        None,
+        ["Some jobs that ran have no NodeList, so it is not used."],
+    )
+
+
 def test_a_job_that_ran_on_no_cores_is_pointed_out():
     assert read(PARSABLE.replace("|8|", "||")).assumptions == ["Left out, for running on no cores: 1 job."]
 

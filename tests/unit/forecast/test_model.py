@@ -63,6 +63,7 @@ def test_idle_cores_on_two_nodes_are_of_no_use_to_one_large_pilot():
         (16, [8, 8], "all of one size"),
         (35, [8, 8, 8, 8, 3], "The 23 cores that no job was seen on"),
         (10, None, "more than the cluster"),
+        (99_999_999, None, "only 12 cores between them"),
     ],
 )
 def test_the_nodes_are_fitted_to_the_cores(cores, sizes, words):
