@@ -26,6 +26,7 @@ sites:
 	container/run --suite bookworm --build-only
 	container/run --suite trixie --build-only
 	container/run --suite forky --build-only
+	-container/get-old-bash >/dev/null
 
 bench:
 	$(PYTHON) -m benchmarks.speed $(BENCH)

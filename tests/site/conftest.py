@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import site
+from tests.support import guests, site
 from tests.support.gridmanager import Gahp
 from tests.support.site_plugin import DEFAULT_SUITE, NEEDS
 
@@ -40,11 +40,13 @@ def pytest_runtest_setup(item):
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport():
+def pytest_runtest_makereport(item):
     """The site is gone by the time anyone reads of a failure, so the ends of its logs go into the report."""
     report = yield
     if report.failed:
         for log in (path for pattern in LOGS for path in Path("/var/log").glob(pattern)):
             if lines := log.read_text(errors="replace").splitlines()[-LOG_LINES:]:
                 report.sections.append((f"end of {log}", "\n".join(line[:400] for line in lines)))
+        if item.stash[NEEDS].guests:
+            report.sections.append(("ends of the guests' logs", guests.last_words(LOG_LINES)))
     return report

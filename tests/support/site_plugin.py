@@ -19,7 +19,10 @@ SUITES_WITH_HTCONDOR = ("trixie", "forky")
 DEFAULT_SUITE = os.environ.get("SITE_SUITE", "trixie")
 EXCHANGE = Path("/run/pytest")
 INSIDE = "SITE_PARTS" in os.environ
-BOOT_SECONDS = 120
+BOOT_SECONDS = 300
+# The guests' kernel is in this suite. They see the site's own files below this folder.
+GUESTS_SUITE, SITE_ON_GUESTS = "forky", "/site"
+CANNOT_BOOT = 77
 
 
 @dataclass(frozen=True)
@@ -32,11 +35,12 @@ class Needs:
     timeout: int = 300
     stock_timers: bool = False
     old_bash: bool = False
+    guests: bool = False
 
     @property
     def options(self):
         """For container/run."""
-        flags = {"--stock-timers": self.stock_timers, "--old-bash": self.old_bash}
+        flags = {"--stock-timers": self.stock_timers, "--old-bash": self.old_bash, "--guests": self.guests}
         return ["--suite", self.suite, *(flag for flag, is_wanted in flags.items() if is_wanted)]
 
 
@@ -55,6 +59,8 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "site(*parts, **options): the site to start, as in docs/test-site.md")
     config.addinivalue_line("markers", "suites(*names): run once on each of these Debian suites")
     config.addinivalue_line("markers", "both_suites: run on the old and on the new HTCondor and Slurm")
+    # pytest-xdist would start the groups with the most tests first, and they are not the longest.
+    config.option.loadscopereorder = False
     if exchange := config.getoption("site_exchange"):
         config.pluginmanager.register(Inside(config, exchange))
 
@@ -76,12 +82,23 @@ def pytest_collection_modifyitems(config, items):
                 item.stash[GROUP] = "-".join([item.path.stem, *needs.options, *needs.parts])
                 if config.pluginmanager.hasplugin("xdist"):
                     item.add_marker(pytest.mark.xdist_group(item.stash[GROUP]))
+    if hasattr(config, "workerinput"):
+        items.sort(key=_length, reverse=True)
+
+
+def _length(item):
+    """Long tests mostly sleep, so they start first, and the short ones fill the cores meanwhile and at the end."""
+    needs = item.stash.get(NEEDS, None)
+    if needs is None:
+        return 0, False, False
+    return needs.timeout, needs.stock_timers or needs.guests, needs.shared
 
 
 def _needs(item):
     marker = item.get_closest_marker("site", pytest.mark.site("slurm").mark)
     parameters = item.callspec.params if hasattr(item, "callspec") else {}
-    return Needs(tuple(sorted(marker.args)), parameters.get("suite", DEFAULT_SUITE), **marker.kwargs)
+    suite = GUESTS_SUITE if marker.kwargs.get("guests") else parameters.get("suite", DEFAULT_SUITE)
+    return Needs(tuple(sorted(marker.args)), suite, **marker.kwargs)
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -110,49 +127,54 @@ def _why_no_old_bash():
     return done.stderr.strip() if done.returncode else None
 
 
-def _skip(item, reason):
-    path, line, _ = item.location
-    return [pytest.TestReport(item.nodeid, item.location, {}, "skipped", (path, line + 1, reason), "setup")]
-
-
 def _run_in_site(items):
     if items[0].stash[NEEDS].old_bash and _why_no_old_bash():
-        for item in items:
-            item.stash[REPORTS] = _skip(item, _why_no_old_bash())
+        _skip(items, _why_no_old_bash())
         return
     with tempfile.TemporaryDirectory() as folder:
         wanted, written = Path(folder, "wanted.json"), Path(folder, "reports.jsonl")
         wanted.write_text(json.dumps([item.stash[PLAIN_ID] for item in items]))
         written.touch()
-        output = _start_inner_pytest(items, folder)
+        done = _run_inner_pytest(items, folder)
         reports = [json.loads(line) for line in written.read_text().splitlines()]
+    if done.returncode == CANNOT_BOOT:
+        _skip(items, done.stdout.splitlines()[-1])
+        return
     for item in items:
-        item.stash[REPORTS] = _reports_of(item, reports, output)
+        item.stash[REPORTS] = _reports_of(item, reports, done)
 
 
-def _start_inner_pytest(items, folder):
+def _skip(items, reason):
+    for item in items:
+        path, line, _ = item.location
+        report = pytest.TestReport(item.nodeid, item.location, {}, "skipped", (path, line + 1, reason), "setup")
+        item.stash[REPORTS] = [report]
+
+
+def _run_inner_pytest(items, folder):
     config, needs = items[0].config, items[0].stash[NEEDS]
     site = [CHECKOUT / "container/run", *needs.options, "--start", "", "--bind", f"{folder}:{EXCHANGE}"]
+    exchange = f"{SITE_ON_GUESTS}{EXCHANGE}" if needs.guests else EXCHANGE
     # Plugins are left out because each costs every test its import. `addopts` names an option of one of them.
     inner = ["env", "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1", "python", "-m", "pytest", "-p", "no:cacheprovider"]
-    options = ["-o", "addopts=--import-mode=importlib", f"--site-exchange={EXCHANGE}"]
+    options = ["-o", "addopts=--import-mode=importlib", f"--site-exchange={exchange}"]
     options += [f"--tb={config.getoption('tbstyle')}", f"--verbosity={config.getoption('verbose')}"]
     subprocess.run([*site, "--build-only"], check=True)
     limit = BOOT_SECONDS + sum(item.stash[NEEDS].timeout for item in items)
     command = ["timeout", "--foreground", "-sKILL", str(limit), *site, "--", *inner, *options]
-    done = subprocess.run(
+    return subprocess.run(
         [*command, items[0].path.relative_to(CHECKOUT)],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         errors="replace",
     )
-    return f"The site ended with status {done.returncode} before this test did. Its output:\n{done.stdout}"
 
 
-def _reports_of(item, reports, output):
+def _reports_of(item, reports, done):
     own = [{**data, "nodeid": item.nodeid} for data in reports if data["nodeid"] == item.stash[PLAIN_ID]]
     if not any(data["when"] == "teardown" for data in own):
+        output = f"The site ended with status {done.returncode} before this test did. Its output:\n{done.stdout}"
         return [pytest.TestReport(item.nodeid, item.location, {}, "failed", output, "call")]
     for data in own:
         if isinstance(data["longrepr"], list):  # A skip's place and reason: JSON has no tuples.

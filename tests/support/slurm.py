@@ -76,5 +76,5 @@ def configure(*lines, without=None):
     """Adds lines to slurm.conf, after dropping those that match the pattern `without`, and restarts the daemons."""
     kept = [line for line in CONFIG.read_text().splitlines() if not (without and re.search(without, line))]
     CONFIG.write_text("\n".join([*kept, *lines, ""]))
-    site.stop("slurmctld", *(f"slurmd-n{number}" for number in range(1, 5)))
+    site.stop("slurmctld", "nodes")
     site.start("slurm")
