@@ -113,6 +113,11 @@ def test_a_payload_that_exits_by_itself_is_not_held_up_by_its_children(job):
         os.kill(int(run.read("job.sh.pid")), signal.SIGKILL)
 
 
+def test_a_signal_at_the_moment_of_the_payloads_end_does_not_lose_its_status(job):
+    run = job("trap '' USR1; sleep 0.05; kill -USR1 $PPID; exit 3")
+    assert [run.run() for _ in range(10)] == [3] * 10
+
+
 def test_a_payload_does_not_start_after_a_signal(job, site_files):
     site_files.write(SITE_SCRIPT, "echo 'kill $$'")
     run = job("touch $0.ran")
@@ -190,6 +195,11 @@ def test_a_scratch_folder_can_be_named_by_the_node(job, site_files, tmp_path, sc
     assert run.run(SCRATCH=scratch.format(tmp_path)) == 0
     assert (run.read().split(), names_in(run.iwd)) == ([f"{tmp_path}/scratch", "700"], {"made"})
     assert os.listdir(tmp_path / "scratch") == []
+
+
+def test_a_payload_can_remove_its_run_folder(job):
+    run = job('rm -r "$PWD"; echo tidy')
+    assert (run.run(), run.read(), run.record.errors) == (0, "tidy\n", [])
 
 
 def test_a_payload_in_iwd_can_empty_it(job, site_files, tmp_path):

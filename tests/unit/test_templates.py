@@ -33,6 +33,8 @@ VARIANTS = [
     ({}, ODD),
     (SITE, {}),
     ({BLAH_CONFIG: "blah_run_in_workdir=yes"}, ODD),
+    ({BLAH_CONFIG: "blah_run_in_workdir=yes"}, PILOT),
+    (SITE | {SITE_SCRIPT: "echo '#SBATCH -D /scratch'"}, {"WholeNodes": True, "RequestMemory": 0, "RequestDisk": 1}),
     ({TOML: 'staging_dir = "/staging"'}, PILOT),
 ]
 

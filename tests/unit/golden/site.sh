@@ -134,11 +134,11 @@ set +m
 
 # Wait for it. `wait` gives 139 for both SIGSEGV and `exit 139`, and only `jobs`, asked before, tells them apart.
 # A subshell does the polling, because a `read` that times out abandons a trap that is running.
+# Before bash 5, a `wait` that a signal interrupts can lose the payload's status.
 exec {idle}<> <(:)
 is_running() { kill -0 "$blahp_payload" 2>/dev/null; }
 while is_running; do
-    for _ in {1..25}; do is_running || break; read -r -t 0.2 -u "$idle"; done &
-    wait $!
+    read -r _ < <(for _ in {1..25}; do is_running || break; read -r -t 0.2 -u "$idle"; done)
 done
 trap '' "${blahp_signals[@]}"
 restore
@@ -172,7 +172,7 @@ has_room() {
 try output '/home/pilot/out is cut short' is_flushed "$stream1"
 try output '/home/pilot/err is cut short' is_flushed "$stream2"
 try output 'the disk of /home/pilot was full when the payload ended' has_room /home/pilot
-try output "the disk of $PWD was full when the payload ended" has_room .
+try output "the disk of $PWD was full when the payload ended" has_room "$PWD"
 
 # Stage out, however the payload ended.
 for file in *; do
