@@ -17,7 +17,7 @@ before_unpacking() {
 
 # Grid users cannot write here, so without this each GAHP would compile all that it imports.
 after_unpacking() {
-    (umask 022 && $home/bin/python -I -W ignore -m compileall -q -x '/(testing|lexers|mssql|mysql|oracle)/' $home/lib)
+    (umask 022 && $home/bin/python -I -W ignore -m compileall -q -x '/(tests|testing|lexers|mssql|mysql|oracle)/' $home/lib)
     reload_systemd
     systemd try-restart blahp-py.service
 }

@@ -83,6 +83,7 @@ def test_a_package_runs_a_pilot_and_leaves_only_the_sites_own_files(form, suite)
     assert list(Path("/usr/lib/blahp-py").glob("lib/*/*/blahp_py/protocol/__pycache__/shell.*"))
     site.write("/tmp/modules/typer.py", "raise ImportError")
     site.run("/usr/bin/blahp-py", "--version", user="pilot", env={"PYTHONPATH": "/tmp/modules"})
+    site.run("/usr/lib/blahp-py/bin/python", "-c", "import numpy, psycopg, starlette")
     assert_manuals("/usr/share")
     assert "\nExecStart=/usr/bin/blahp-py serve\n" in Path("/usr/lib/systemd/system/blahp-py.service").read_text()
     with Gahp("/usr/bin/blahp-py-gahp") as gahp:
