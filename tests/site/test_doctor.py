@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import condor, site, slurm
+from tests.support import ce, condor, site, slurm
 from tests.support.doctor import Report
 from tests.support.routes import KIT
 
@@ -16,11 +16,12 @@ SETTINGS = "/etc/blahp-py/config.d/50-site.toml"
 TEMPLATE = "/etc/blahp-py/templates/directives.j2"
 SITE_SCRIPT = "/etc/blahp/slurm_local_submit_attributes.sh"
 EXTENDS = '{% extends "default/directives.j2" %}\n'
-# blahp-py, with a probe that waits for a second and not for three minutes.
+# blahp-py, with a probe that waits for the seconds that come next, and not for three minutes.
 IMPATIENT = (
     sys.executable,
     "-c",
-    "from blahp_py.admin import main; from blahp_py.admin.doctor import probe; probe.WAIT_SECONDS = 1; main.main()",
+    "import sys; from blahp_py.admin import main; from blahp_py.admin.doctor import probe\n"
+    "probe.WAIT_SECONDS = int(sys.argv.pop(1)); main.main()",
 )
 
 
@@ -116,6 +117,7 @@ def test_faults_of_htcondor_and_of_the_gateway():
         "GRIDMANAGER_JOB_PROBE_INTERVAL = 300",
         "JOB_ROUTER_ROUTE_NAMES = Backfill Old",
         "JOB_TRANSFORM_NAMES = Mine",
+        "SECURE_JOB_ATTRS = Secret",
         "DAEMON_LIST = MASTER SCHEDD",
         "BACKFILL_MAX_MEMORY = 32GB",
         "BACKFILL_ISSUER_VOS = 'a' \"b\"",
@@ -135,6 +137,7 @@ def test_faults_of_htcondor_and_of_the_gateway():
         ("gahp fault", "not a working blahp-py", site.STOCK_GAHP),
         ("polling warning", "300 s", "= 300"),
         ("routes fault", "lacks BackfillUniverse BackfillSeal", "= Mine"),
+        ("routes fault", "lacks HoldCopiedFromTargetJob", "= Secret"),
         ("routes fault", "lacks JOB_ROUTER", "MASTER SCHEDD"),
         ("routes fault", "32GB", "32GB"),
         ("routes fault", "not ClassAd syntax", "BACKFILL_ISSUER_VOS"),
@@ -181,7 +184,8 @@ def test_faults_of_htcondor_and_of_the_gateway():
     site.write(
         folder / "99-local.conf",
         "SLURM_GAHP = /root/blahp-py-gahp\n"
-        "ROUTED_JOB_MAX_TIME = 4320\n"
+        "REMOVE_CLAUSE_4 = JobStatus == 2 && time() - JobCurrentStartDate > 72 * 3600\n"
+        "JOB_ROUTER_RELEASE_ON_HOLD = true\n"
         "HOLD_CLAUSE_2 = JobStatus == 1 && time() - EnteredCurrentStatus > 1800\n"
         "SYSTEM_PERIODIC_HOLD = $(HOLD_CLAUSE_2)\n"
         "ENABLE_JOB_RETRIES = False\n"
@@ -199,7 +203,8 @@ def test_faults_of_htcondor_and_of_the_gateway():
         ("gahp fault", "cannot run", "/root/"),
         ("routes fault", "gets 9000M", "After Big"),
         ("policies fault", "idle cap", "> 1800"),
-        ("policies fault", "10080 minutes", "= 4320"),
+        ("policies fault", "10080 minutes", "REMOVE_CLAUSE_4 = JobStatus"),
+        ("routes fault", "cannot be released", "RELEASE_ON_HOLD = true"),
         ("policies fault", "on_preemption", "ENABLE_JOB_RETRIES = False"),
         ("policies warning", "only 10 jobs", "= 10"),
         ("preemption fault", "Slurm cancels", "PreemptMode=CANCEL GraceTime"),
@@ -207,7 +212,10 @@ def test_faults_of_htcondor_and_of_the_gateway():
         ("site-script fault", "failed", "if then"),
     )
 
-    site.sh(f"rm {folder}/[89]*")
+    site.sh(f"rm {folder}/9*; echo 'A = 1' >>{folder}/84-backfill-route.conf")
+    Report().expect(("routes warning", "not this release's", "84-backfill-route.conf"))
+
+    site.sh(f"rm {folder}/8*")
     site.write(SETTINGS, 'slurm_binpath = "/nowhere"')
     report = Report()
     report.expect(("routes fault", "does not have", str(folder)), ("partition fault", "/nowhere/scontrol", ""))
@@ -218,27 +226,187 @@ def test_faults_of_htcondor_and_of_the_gateway():
     Report().expect(("gahp fault", "cannot read its configuration", "stray words"))
 
 
+@pytest.mark.both_suites
+@pytest.mark.site("dbd", "slurm", timeout=600)
+def test_a_partition_that_pilots_cannot_enter():
+    site.sh("sacctmgr -i add account owners && sacctmgr -i add user pilot2 account=owners")
+    site.sh("sacctmgr -i add qos scavenger MaxWall=60 MaxTRESPerJob=cpu=2")
+    site.run(KIT / "slurm/fence.sh", 2500, "pilot")
+    slurm.accounting(slurm.sbatch("true"), "State")
+    rules = ("PreemptType=preempt/partition_prio", "PreemptMode=CANCEL", "AccountingStorageEnforce=limits,qos")
+    line = "PartitionName=backfill Nodes=ALL PriorityTier=0 GraceTime=300"
+
+    set_partition(*rules, f"{line} AllowQos=scavenger AllowGroups=hpc AllowAccounts=owners")
+    report = Report()
+    report.expect(
+        ("entry fault", "Set AllowGroups=hpc,pilot.", "AllowGroups=hpc"),
+        ("entry fault", "Set AllowAccounts=owners,grid.", "AllowAccounts=owners"),
+        ("entry fault", "does not admit their QOS, normal", "database"),
+        ("rules fault", "locks out hpc", "database"),
+    )
+    [command] = [finding["fix"] for finding in report.findings("entry") if "sacctmgr" in finding["fix"]]
+    site.sh(command.replace("Run sacctmgr", "sacctmgr -i").rstrip("."))
+
+    set_partition(*rules, f"{line} AllowQos=scavenger AllowGroups=hpc,pilot AllowAccounts=owners,grid")
+    report = Report()
+    report.expect(("entry fault", "Set it to 60.", "BACKFILL_MAX_MINUTES"), ("entry fault", "to 2.", "MAX_CORES"))
+    assert len(report.findings("entry")) == 2
+
+    set_condor("BACKFILL_MAX_MINUTES = 60", "BACKFILL_MAX_CORES = 2")
+    assert not Report().findings("entry")
+    assert not slurm.jobs()
+    slurm.await_state(slurm.sbatch("true", "-p", "backfill", user="pilot"), "COMPLETED")
+
+    # What the site's script asks for counts, and what only Slurm knows is asked of Slurm.
+    site.write(SITE_SCRIPT, "echo '#SBATCH --qos=normal'")
+    Report().expect(("entry fault", "does not admit their QOS, normal", "database"))
+    site.write(SITE_SCRIPT, "")
+    site.sh(f"sed -i 's/^MaxJobCount=.*/MaxJobCount=4000/' {slurm.CONFIG}")
+    set_partition(*rules, f"{line} RootOnly=YES")
+    Report().expect(
+        ("entry fault", "Set RootOnly=NO.", "RootOnly=YES"),
+        ("job-table fault", "Set BACKFILL_MAX_JOBS = 1000.", "BACKFILL_MAX_JOBS"),
+        ("job-table fault", "set GrpSubmitJobs=1000.", "database"),
+    )
+
+    site.sh("sacctmgr -i add qos urgent && sacctmgr -i modify qos urgent set Preempt=normal")
+    site.sh("sacctmgr -i modify qos normal set Preempt=scavenger")
+    site.sh("sacctmgr -i modify account grid,owners set QOS+=urgent")
+    set_partition("PreemptType=preempt/qos", "PreemptMode=SUSPEND,GANG", "PreemptExemptTime=10", rules[2], line)
+    Report().expect(
+        ("preemption warning", "modify qos urgent set Preempt+=scavenger.", "database"),
+        ("preemption fault", "modify qos scavenger set PreemptMode=CANCEL.", "database"),
+        ("preemption fault", "take the QOS urgent", "PartitionName=backfill"),
+        ("grace warning", "600 s more", "PreemptExemptTime"),
+    )
+
+
 @pytest.mark.site("slurm", timeout=600)
-def test_the_probe_finds_nodes_that_cannot_see_spool():
+def test_faults_of_folders_and_of_accounting():
+    site.sh("install -d -m 700 /home/pilot/.config /home/pilot2/.blah; install -d /var/log/apel/{blah,sacct}")
+    site.make_folder("/var/spool/condor", "condor")
+    site.write("/etc/systemd/system/blahp-py.service", "[Service]\nExecStart=blahp-py serve\n")
+    apel = 'blahpd_accounting_info_log = "/var/log/apel/blah/log"\n'
+    site.write(SETTINGS, apel + 'report_only = true\nreserve_disk = true\nslurm_transport = "pyslurm"\n')
+    # Like root on an export with root_squash, this one cannot give a file away.
+    squashed = ("setpriv", "--bounding-set=-chown", "blahp-py")
+    Report(program=squashed, users=("pilot", "pilot2")).expect(
+        ("spool fault", "no_root_squash", ""),
+        ("scratch warning", "Pilots run in /var/spool/condor", "config.d"),
+        ("settings warning", "only logs", "report_only"),
+        ("scratch fault", "TmpDisk", "reserve_disk"),
+        ("homes warning", "pilot cannot read", "/home/pilot/.config"),
+        ("homes warning", "pilot2 cannot read", "/home/pilot2/.blah"),
+        ("apel fault", "pilot cannot write", "accounting_info_log"),
+        ("apel warning", "manual_spec1 = gateway:2119/blah-slurm-backfill,", "client.cfg"),
+        ("install fault", "pyslurm==24.11.*", "slurm_transport"),
+        ("install warning", "first on the path", "ExecStart=blahp-py"),
+    )
+
+    site.sh("chown pilot /home/pilot/.config /var/log/apel/blah; rm /etc/systemd/system/blahp-py.service")
+    site.sh("install -d /home/pilot/.config/blahp-py && install -d -m 700 /home/pilot/.config/blahp-py/config.d")
+    site.write(SETTINGS, apel + 'blah_wn_temporary_home_dir = "/tmp"\nblah_run_in_workdir = true\n')
+    spec = "manual_spec{} = gateway:2119/blah-slurm-{},HEPscore23,12\r\n"
+    client = "[spec_updater]\r\nEnabled = False\r\n" + spec.format(1, "hpc")
+    site.write("/etc/apel/client.cfg", client + spec.format(3, "backfill"))
+    site.write("/etc/apel/parser.cfg", "[batch]\ndir = /var/log/apel/sacct\n")
+    site.write("/var/log/apel/sacct/today", "7|pilot|n1|OUT_OF_MEMORY\n")
+    Report().expect(
+        ("scratch warning", "Turn blah_run_in_workdir off", "blah_run_in_workdir"),
+        ("homes fault", "every submission is held", "blahp-py/config.d"),
+        ("apel fault", "manual_spec2 = gateway:2119/blah-slurm-backfill,", "client.cfg"),
+        ("apel warning", "shows as OUT_OF_MEMORY", "/var/log/apel/sacct"),
+    )
+
+    site.sh("rm -r /home/pilot/.config")
+    site.write(SETTINGS, apel + 'blah_wn_temporary_home_dir = "/tmp"\n')
+    site.write("/etc/apel/client.cfg", client + spec.format(2, "backfill"))
+    site.write("/var/log/apel/sacct/today", "7|pilot|n1|FAILED\n7.batch|batch|n1|OUT_OF_MEMORY\n")
+    assert not Report().findings("spool", "scratch", "homes", "apel", "install")
+    assert not list(Path("/var/spool/condor").glob("blahp-py*"))
+
+
+@pytest.mark.site("slurm", "condor", timeout=900)
+def test_the_probe_says_where_a_job_stops():
+    def probe(*program):
+        return Report("--probe", program=program or ("blahp-py",))
+
     nodes = [f"slurmd-n{number}" for number in range(1, 5)]
     site.stop(*nodes)
-    site.make_folder("/var/spool/condor", "condor")
     hidden = f"mount -t tmpfs none /var/spool/condor && site start {' '.join(nodes)} >/dev/null 2>&1"
     site.run("unshare", "--mount", "sh", "-c", hidden)
-    Report("--probe").expect(("probe fault", "could not run a job from /var/spool/condor", "config.d"))
+    probe().expect(("probe fault", "If the nodes cannot see /var/spool/condor", "config.d"))
 
     site.sh("install -d -m 1777 /shared")
     site.write(SETTINGS, 'staging_dir = "/shared"')
-    assert "probe" in Report("--probe").having("ok")
+    assert "probe" in probe().having("ok")
 
-    set_condor("BACKFILL_PARTITION = parked")
-    Report("--probe", program=IMPATIENT).expect(("probe warning", "was cancelled", "PartitionName=parked"))
-    assert slurm.jobs("CANCELLED")
-    assert not slurm.jobs("PENDING")
+    condor.configure("BACKFILL_PARTITION = absent")
+    probe().expect(("probe fault", "Slurm refused", "GridmanagerLog"))
 
-    set_condor("SLURM_GAHP = /bin/true")
-    Report("--probe").expect(("probe fault", "The GAHP ended", "= /bin/true"))
+    condor.configure("BACKFILL_PARTITION = parked")
+    probe(*IMPATIENT, 45).expect(("probe warning", "reached Slurm", ""))
+    site.wait(lambda: slurm.jobs("CANCELLED") and not slurm.jobs("PENDING"), "the probe's end in Slurm")
 
-    set_condor("BACKFILL_PARTITION = absent")
-    Report("--probe").expect(("probe fault", "Slurm refused", "slurm.conf"))
-    assert not [path for path in Path("/var/spool/condor").iterdir() if re.match("blahp-py", path.name)]
+    condor.configure("JOB_ROUTER_SOURCE_JOB_CONSTRAINT = false")
+    probe(*IMPATIENT, 1).expect(("probe fault", "did not route", "JobRouterLog"))
+
+    condor.configure("BACKFILL_MAX_MINUTES = 1")
+    probe().expect(("probe fault", "The schedd refused the probe", "SchedLog"))
+    site.wait(lambda: not condor.queue(), "the probes to leave the queue")
+    assert not list(Path("/tmp").glob("blahp-py-probe-*"))
+
+    # With no routes, on a plain schedd, it is a grid job.
+    site.sh("rm /etc/condor/config.d/8?-backfill-*; sed -i /^BACKFILL/d /etc/condor/config.d/9*")
+    condor.configure(f"SLURM_GAHP = {site.GAHP}")
+    site.wait(lambda: not Report().having("fault"), "a site that has only switched to pass")
+    assert "probe" in probe().having("ok")
+
+
+@pytest.mark.suites("forky")
+@pytest.mark.site("dbd", "slurm", timeout=900)
+def test_a_stock_ce_that_switches_gahps_and_then_takes_the_kit():
+    site.sh("install -d -m 1777 /var/lib/blahp-py; sacctmgr -i add account owners")
+    site.sh("sacctmgr -i add user hpc account=owners")
+    ce.install()
+    switch = site.write(ce.SCHEDD.config_folder / "90-blahp-py.conf", f"SLURM_GAHP = {site.GAHP}\n")
+    ce.start()
+    report = Report()
+    assert not report.having("fault"), report.findings()
+    assert report.having("warning") == {"polling", "policies", "scratch"}
+    assert report.having("skipped") >= {"routes", "partition", "fence", "job-table"}
+    report.expect(
+        ("polling warning", "waits up to 300 s for a gridmanager", ""),
+        ("policies warning", "before Slurm has ended it", "REMOVE_CLAUSE_4"),
+        ("policies warning", "released", "REMOVE_CLAUSE_2"),
+    )
+
+    # Its lines can be pasted as they are.
+    fixes = [finding["fix"] for finding in report.findings("polling", "policies")]
+    ce.SCHEDD.configure(*(re.sub(r"^.*?[Ss]et |\.$", "", fix) for fix in fixes))
+    assert not Report("--probe").findings("polling", "policies", "probe")
+
+    switch.unlink()
+    ce.SCHEDD.overrides.unlink()
+    slurm.configure(without="^Include")
+    site.sh(
+        "set -e; cd /root; blahp-py init kit --scratch-dir /tmp; kit/slurm/fence.sh 10000 pilot\n"
+        "cp kit/slurm/*.conf /etc/slurm; patch -d /etc/slurm -p0 <kit/slurm/slurm.patch\n"
+        f"install -D -m 644 kit/blahp-py/50-site.toml {SETTINGS}; cp kit/condor/* {ce.SCHEDD.config_folder}"
+    )
+    slurm.configure()
+    ce.SCHEDD.configure()
+    site.wait(lambda: not Report(users=()).findings("schedd"), "the schedd to read its files")
+    assert not Report(users=()).findings()
+
+    site.write(
+        "/etc/condor-ce/mapfiles.d/20-more.conf",
+        'SCITOKENS /^https:\\/\\/a b,/ pilot2\r\nssl "/CN=A B" nosuch\r\n# SSL /x/ hpc\r\n'
+        "SCITOKENS /^bad,/ hpc@banned.htcondor.org\r\nSSL /CN=(.*)/ \\1\r\n",
+    )
+    report = Report(users=())
+    report.expect(
+        ("accounts fault", "Run sacctmgr add user pilot2 account=grid.", "a b,/ pilot2"),
+        ("accounts fault", "This host has no user nosuch", "nosuch"),
+    )
+    assert "hpc" not in str(report.findings())

@@ -100,15 +100,11 @@ class Accounting:
         return [each for each in self.associations if each.account not in self.fenced_accounts]
 
     def accounts_of(self, user: str) -> set[str]:
-        return {each.account for each in self.associations if each.user.lower() == user.lower()}
+        return {each.account for each in self._by_user.get(user.lower(), [])}
 
     def association(self, user: str, account: str, partition: str) -> Association | None:
         """The one that a job in that partition runs under."""
-        found = {
-            each.partition: each
-            for each in self.associations
-            if each.user.lower() == user.lower() and each.account == account
-        }
+        found = {each.partition: each for each in self._by_user.get(user.lower(), []) if each.account == account}
         return found.get(partition.lower()) or found.get("")
 
     def users_without_association(self, grid_users: Collection[str]) -> list[str]:
@@ -122,6 +118,14 @@ class Accounting:
         holders = [f"user {each.user}" if each.user else f"account {each.account}" for each in limited]
         holders += [f"QOS {name}" for name, qos in self.qos.items() if qos.limits and name != PILOTS_QOS]
         return list(dict.fromkeys(holders))
+
+    @cached_property
+    def _by_user(self) -> dict[str, list[Association]]:
+        """The accounts' own are under the empty name."""
+        found: dict[str, list[Association]] = {}
+        for each in self.associations:
+            found.setdefault(each.user.lower(), []).append(each)
+        return found
 
     @cached_property
     def _recent_users(self) -> set[str]:

@@ -20,6 +20,17 @@ def place_of_setting(path: Path, name: str) -> str:
     return (places_of(path, assigned) or places_of(path, heading) or [str(path)])[-1]
 
 
+def first_line_of(place: str) -> str:
+    """HTCondor names the last line of a macro that is continued over several."""
+    path, _, number = place.rpartition(":")
+    if not number.isdecimal() or not os.access(path, os.R_OK):
+        return place
+    before = Path(path).read_text(errors="replace").split("\n")[: int(number) - 1]
+    while before and before[-1].rstrip().endswith("\\"):
+        before.pop()
+    return f"{path}:{len(before) + 1}"
+
+
 def place_named_in(problem: str) -> str:
     """The gateway's and HTCondor's messages name a file, and then a line or a setting."""
     named = re.search(r"(?<!\w)/[^\s:,\"]+", problem)

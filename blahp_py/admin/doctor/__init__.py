@@ -1,7 +1,7 @@
 """`blahp-py doctor`"""
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -12,60 +12,12 @@ from blahp_py.admin.common.lines import place_named_in
 from blahp_py.admin.common.output import JsonOption, plain, print_json, print_line
 from blahp_py.admin.common.tools import as_user
 from blahp_py.admin.doctor import probe
-from blahp_py.admin.doctor.checks import (
-    accounts,
-    entry,
-    gahp,
-    gateway,
-    ledger,
-    orders,
-    owners,
-    partition,
-    policies,
-    preemption,
-    routes,
-)
-from blahp_py.admin.doctor.finding import Finding, Findings, fault
+from blahp_py.admin.doctor.checks import CHECKS, Check, Subject
+from blahp_py.admin.doctor.finding import Finding, fault
 from blahp_py.admin.doctor.survey import Survey
 from blahp_py.errors import BadRequest, GatewayError, SiteError
 
 JSON_VERSION = 1
-Check = Callable[[Survey], Findings]
-CHECKS: dict[str, Check] = {
-    "gahp": gahp.program,
-    "polling": gahp.polling,
-    "routes": routes.routes,
-    "schedd": routes.schedd,
-    "policies": policies.policies,
-    "partition": partition.partition,
-    "entry": entry.entry,
-    "tiers": partition.tiers,
-    "preemption": preemption.preemption,
-    "grace": preemption.grace,
-    "rules": owners.rules,
-    "job-table": owners.job_table,
-    "accounting": accounts.accounting,
-    "fence": accounts.fence,
-    "accounts": accounts.accounts,
-    "settings": gateway.settings,
-    "templates": gateway.templates,
-    "site-script": gateway.site_script,
-    "ledger": ledger.ledger,
-    "orders": orders.in_force,
-}
-CHECKS_OF_SLURM = (
-    "partition",
-    "entry",
-    "tiers",
-    "preemption",
-    "grace",
-    "rules",
-    "job-table",
-    "accounting",
-    "fence",
-    "accounts",
-)
-CHECKS_OF_HTCONDOR = ("polling", "routes", "schedd", "policies")
 _STYLES = {"ok": "green", "skipped": "dim", "warning": "yellow", "fault": "bold red"}
 
 
@@ -89,7 +41,7 @@ def command(
         _check_probe_user(users or [])
     survey = Survey(HTCondor(condor_config), users or [])
     results = []
-    for result in _results(survey, CHECKS | ({"probe": probe.probe} if with_probe else {})):
+    for result in _results(survey, CHECKS | ({"probe": Check(probe.probe, Subject.HTCONDOR)} if with_probe else {})):
         results.append(result)
         if not as_json:
             _print(result)
@@ -109,13 +61,13 @@ def _results(survey: Survey, checks: dict[str, Check]) -> Iterator[Result]:
     """What stops several checks, such as a silent controller, is a fault of the first. The others are skipped."""
     reported: set[str] = set()
     try:
-        is_hosted, has_pool = survey.is_hosted, survey.pool is not None
-    except GatewayError:
-        is_hosted = has_pool = False  # The first check reports that HTCondor's configuration cannot be read.
+        is_hosted, is_switched_only, has_pool = survey.is_hosted, survey.is_switched_only, survey.pool is not None
+    except GatewayError:  # The first check reports that HTCondor's configuration cannot be read.
+        is_hosted = is_switched_only = has_pool = False
     for name, check in checks.items():
-        if is_hosted and name not in CHECKS_OF_HTCONDOR:
+        if (is_hosted and check.subject != Subject.HTCONDOR) or (is_switched_only and check.needs_kit):
             yield Result(name, "skipped", [])
-        elif has_pool and name in CHECKS_OF_SLURM:
+        elif has_pool and check.subject == Subject.SLURM:
             yield from (_result(f"{name} {each.target}", check, each, reported) for each in survey.of_each_target)
         else:
             yield _result(name, check, survey, reported)
@@ -124,7 +76,7 @@ def _results(survey: Survey, checks: dict[str, Check]) -> Iterator[Result]:
 def _result(name: str, check: Check, survey: Survey, reported: set[str]) -> Result:
     findings: list[Finding] = []
     try:
-        for finding in check(survey):
+        for finding in check.run(survey):
             findings.append(finding)
     except (GatewayError, OSError) as error:
         cause = error.cause if isinstance(error, SiteError) else str(error)

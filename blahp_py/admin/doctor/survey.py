@@ -1,5 +1,6 @@
 """The facts that several checks share. Each is fetched once, when it is first needed."""
 
+import os
 import re
 from functools import cached_property
 
@@ -7,7 +8,7 @@ import classad2
 
 from blahp_py.admin.common.cluster import Cluster
 from blahp_py.admin.common.htcondor import HTCondor
-from blahp_py.admin.common.lines import place_of_setting
+from blahp_py.admin.common.lines import first_line_of, place_of_setting
 from blahp_py.admin.common.mapfile import mapped_users
 from blahp_py.admin.doctor.ledgers import ledger_folders
 from blahp_py.admin.translate.ads import Ad
@@ -17,6 +18,8 @@ from blahp_py.config.places import Places
 from blahp_py.config.pools import Pool, Target
 from blahp_py.errors import GatewayError
 from blahp_py.translate.translator import Translator
+
+DEFAULT_SCHEDD_INTERVAL = 300
 
 
 class Survey:
@@ -34,6 +37,33 @@ class Survey:
     @property
     def has_routes(self) -> bool:
         return bool(self.condor.knob("JOB_ROUTER_ROUTE_Backfill").value)
+
+    @property
+    def is_switched_only(self) -> bool:
+        """It has replaced blahpd, and has nothing of the backfill kit."""
+        has_kit = self.has_routes or bool(self.condor.knob("BACKFILL_PARTITION").value)
+        return not has_kit and os.path.basename(self.gahp_path) not in ("", "blahpd")
+
+    @property
+    def gahp_path(self) -> str:
+        return self.condor.knob(self._gahp_knob, "GRIDMANAGER").value
+
+    @property
+    def gahp_place(self) -> str:
+        return self.knob_place(self._gahp_knob, "GRIDMANAGER")
+
+    @property
+    def _gahp_knob(self) -> str:
+        return "SLURM_GAHP" if self.condor.knob("SLURM_GAHP", "GRIDMANAGER").value else "BATCH_GAHP"
+
+    @property
+    def gridmanager_delay(self) -> int:
+        """From 25.14 on, the schedd ignores the router's call for a gridmanager, and starts one at its next round."""
+        version = [int(number) for number in re.findall(r"\d+", self.condor.knob("CONDOR_VERSION").value)]
+        has_router = self.condor.knob("DAEMON_LIST", "MASTER").lists("JOB_ROUTER")
+        if not has_router or version < [25, 14]:
+            return 0
+        return self.number("SCHEDD_INTERVAL") or DEFAULT_SCHEDD_INTERVAL
 
     @property
     def is_hosted(self) -> bool:
@@ -147,9 +177,9 @@ class Survey:
     def knob_place(self, name: str, daemon: str = "SCHEDD") -> str:
         """Follows a knob that only stands for another."""
         knob = self.condor.knob(name, daemon)
-        if other := re.fullmatch(r"(?:\S+ = )?\$\((\w+)\)(?:\n.*)*", knob.raw):
-            return self.condor.knob(other[1], daemon).place or knob.place or self.condor.config_folder
-        return knob.place or self.condor.config_folder
+        other = re.fullmatch(r"(?:\S+ = )?\$\((\w+)\)(?:\n.*)*", knob.raw)
+        others_place = self.condor.knob(other[1], daemon).place if other else ""
+        return first_line_of(others_place or knob.place or self.condor.config_folder)
 
     def setting_place(self, name: str) -> str:
         source = self.config.sources.get(name)

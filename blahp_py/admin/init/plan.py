@@ -80,7 +80,7 @@ class Plan:
             self.patch.retire(entry, f"Merged into {later[-1].span.path.name if later else file}")
         shown = [self._shown(key, value) for key, value in values.items() if not self._is_running(key, value)]
         if shown:
-            self.changes.append(Change(", ".join(shown), effect))
+            self.changes.append(Change(", ".join([*shown, "by slurm.patch"] if later else shown), effect))
 
     def drop(self, key: str, effect: str) -> None:
         """A line of an earlier kit that this one does without."""

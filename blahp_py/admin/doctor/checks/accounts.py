@@ -11,7 +11,7 @@ from blahp_py.admin.doctor.survey import Survey
 def accounting(survey: Survey) -> Findings:
     cluster = survey.cluster
     if not cluster.has_accounting:
-        problem = "Slurm keeps no accounting, so there is no fence, and no sacct to ask about a job that it forgot."
+        problem = "Slurm keeps no accounting, so there is no sacct to ask about a job that it forgot, nor a fence."
         yield warning(problem, cluster.place("AccountingStorageType"), "Set up slurmdbd.")
         return
     if not cluster.accounting.associations:

@@ -26,6 +26,9 @@ def settings(survey: Survey) -> Findings:
             or not path.stat().st_mode & stat.S_IROTH
         ):
             yield fault("Grid users cannot read this file.", path, "Let all users read it and enter its folders.")
+    if survey.config.settings.report_only:
+        problem = "The gateway only logs what it would do on its own, such as blocking a node."
+        yield warning(problem, survey.setting_place("report_only"), "When the trial is over, set report_only = false.")
     folder = Path(survey.config.settings.staging_dir)
     if folder.is_absolute() and not is_shared_folder(folder):
         problem = f"Grid users cannot make their folders in {folder}."
@@ -51,8 +54,10 @@ def is_shared_folder(path: Path) -> bool:
 
 def _site_files(survey: Survey) -> list[Path]:
     places = survey.places
-    files = [*places.toml_files(), *places.template_files(), *places.blah_config_files(), places.site_script()]
-    return [path for path in files if path and path.exists() and path.is_relative_to("/etc")]
+    files = [*places.toml_files(), *places.template_files(), *places.blah_config_files()]
+    if survey.config.site_script:
+        files.append(survey.config.site_script.path)
+    return [path for path in files if path.exists() and path.is_relative_to("/etc")]
 
 
 def _sample(survey: Survey, config: Config) -> Findings:
@@ -67,6 +72,8 @@ def _sample(survey: Survey, config: Config) -> Findings:
         "partition": (survey.partition_name, "Jobs leave the pilots' partition"),
         "signal": ("B:TERM@0", "A preempted pilot gets no SIGTERM at the start of its grace time"),
     }
+    if survey.is_switched_only:
+        return  # Its partitions and their preemption are its own business.
     for option, (needed, harm) in needs.items():
         last = next((each for each in reversed(found) if option in each.options), None)
         if not last:

@@ -1,16 +1,20 @@
 """The schedd's periodic policies, HTCondor-CE's above all, tried on jobs that a backfill site has every day."""
 
+import contextlib
 import re
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from blahp_py.admin.doctor.finding import Findings, fault, warning
+from blahp_py.admin.doctor.finding import Finding, Findings, fault, warning
 from blahp_py.admin.doctor.survey import Survey, sample_job
 from blahp_py.admin.translate.ads import Ad
 from blahp_py.admin.translate.routing import evaluate, queued
-from blahp_py.errors import SiteError
+from blahp_py.errors import GatewayError, SiteError
+
+REPORTING_MINUTES = 3
+"""Slurm's next check, a usual KillWait, the copy of the output, and the gridmanager's next question."""
 
 _POLICIES = {"SYSTEM_PERIODIC_HOLD": "holds", "SYSTEM_PERIODIC_REMOVE": "removes"}
 _MACRO = re.compile(r"\$\((\w+)")
@@ -20,22 +24,35 @@ _MACRO = re.compile(r"\$\((\w+)")
 class _Case:
     description: str
     job: Ad
-    usual_cause: str
-    fix: str
+    exemption: str
+    """An expression that is false for such a job."""
+    setting: str = ""
+    """A macro of HTCondor-CE's that settles it, with `fix`, where the policy uses that."""
+    fix: str = ""
+    is_our_doing: bool = False
+    """Otherwise a site that has only switched GAHPs had it with blahpd too."""
 
 
 def policies(survey: Survey) -> Findings:
+    cases = list(_cases(survey))
     for policy, verb in _policies(survey):
         yield from _syntax(survey, policy)
-        for case in _cases(survey):
+        for case in cases:
             if _holds(survey, policy, case.job):
-                cause = _cause(survey, policy, case)
-                fix = case.fix if cause == case.usual_cause else f"Exempt such a job from {cause}."
-                yield fault(f"{policy} {verb} {case.description}.", survey.knob_place(cause), fix)
+                yield _finding(survey, policy, verb, case)
     limit = "GRIDMANAGER_MAX_SUBMITTED_JOBS_PER_RESOURCE"
     if (most := survey.number(limit) or 0) < (survey.number("BACKFILL_MAX_JOBS") or 0):
         problem = f"The gridmanager submits only {most} jobs of a user, fewer than BACKFILL_MAX_JOBS."
         yield warning(problem, survey.knob_place(limit), f"Set {limit} = $(BACKFILL_MAX_JOBS).")
+
+
+def _finding(survey: Survey, policy: str, verb: str, case: _Case) -> Finding:
+    level = warning if survey.is_switched_only and not case.is_our_doing else fault
+    problem, clause = f"{policy} {verb} {case.description}.", _clause(survey, policy, case.job)
+    if case.setting in _macros_in(survey, clause):
+        return level(problem, survey.knob_place(case.setting), case.fix)
+    fix = f"In a later file, set {clause} = (($({clause})) && {case.exemption})"
+    return level(problem, survey.knob_place(clause), fix)
 
 
 def _syntax(survey: Survey, policy: str) -> Findings:
@@ -57,33 +74,64 @@ def _policies(survey: Survey) -> Iterator[tuple[str, str]]:
 
 
 def _cases(survey: Survey) -> Iterator[_Case]:
-    yield _Case(
-        "a job that has waited for two hours behind the idle cap",
-        _job(survey, 120, JobStatus=1, NumJobStarts=0),
-        "HOLD_CLAUSE_2",
-        "Remove this line, or move it to a file before 83-backfill-admission.conf, which lengthens the wait.",
-    )
-    longest = survey.number("BACKFILL_MAX_MINUTES") or 1
-    yield _Case(
-        f"a job that has not yet run for the {longest} minutes of BACKFILL_MAX_MINUTES",
-        _job(survey, longest - 1, JobStatus=2, NumJobStarts=1, RoutedToJobId="2.0"),
-        "ROUTED_JOB_MAX_TIME",
-        "Set ROUTED_JOB_MAX_TIME = $(BACKFILL_MAX_MINUTES).",
-    )
-    if (choice := survey.config.settings.on_preemption) != "report":
+    routed = {"NumJobStarts": 1, "RoutedToJobId": "2.0"}
+    if not survey.is_switched_only:
         yield _Case(
-            f'a job that waits again after a preemption, which undoes on_preemption = "{choice}"',
-            _job(survey, 1, JobStatus=1, NumJobStarts=1, RoutedToJobId="2.0"),
+            "a job that has waited for two hours behind the idle cap",
+            _job(survey, 120, JobStatus=1, NumJobStarts=0),
+            "(JobStatus != 1 || time() - EnteredCurrentStatus > 24 * 3600)",
+        )
+    overrun = _overrun_minutes(survey)
+    limit = "$(BACKFILL_MINUTES)" if survey.has_routes else "(maxWallTime ?: $(ROUTED_JOB_MAX_TIME:0))"
+    for request, minutes in _longest_requests(survey):
+        yield _Case(
+            f"a job of {minutes} minutes before Slurm has ended it, and its output and CPU time are lost",
+            _job(survey, minutes + overrun, JobStatus=2, **routed, **request),
+            f"(JobStatus != 2 || time() - JobCurrentStartDate > 60 * {limit} + 24 * 3600)",
+        )
+    yield _Case(
+        "a job that is released to run again",
+        _job(survey, 1, JobStatus=1, LastHoldReasonCode=1, **routed),
+        "(JobStatus == 5 || (LastHoldReasonCode ?: 16) == 16)",
+    )
+    if survey.config.settings.on_preemption == "requeue":
+        yield _Case(
+            'a job that waits again after a preemption, which undoes on_preemption = "requeue"',
+            _job(survey, 1, JobStatus=1, **routed),
+            "(JobStatus != 1 || NumJobStarts == 0)",
             "ENABLE_JOB_RETRIES",
             'Set ENABLE_JOB_RETRIES = True in a later file, or on_preemption = "report".',
+            is_our_doing=True,
         )
 
 
+def _longest_requests(survey: Survey) -> Iterator[tuple[dict[str, object], int]]:
+    """A job that states its minutes, and one whose flavour does, which a CE's policy knows nothing of."""
+    longest = survey.number("BACKFILL_MAX_MINUTES") or 60
+    yield {"maxWallTime": longest}, longest
+    flavours = re.findall(r"'([^']+)'\s*=\s*\{\s*(\d+)", survey.condor.knob("BACKFILL_FLAVOURS").value)
+    minutes, name = max(((int(minutes), name) for name, minutes in flavours), default=(longest, ""))
+    if name and minutes <= longest:
+        yield {"JobFlavour": name}, minutes
+
+
+def _overrun_minutes(survey: Survey) -> int:
+    """How long after its time limit a job can still run in HTCondor's eyes."""
+    minutes = REPORTING_MINUTES
+    if not survey.is_hosted:
+        with contextlib.suppress(GatewayError):  # The checks of Slurm say why.
+            for key, per_minute in ("OverTimeLimit", 1), ("KillWait", 60):
+                amount = survey.cluster.setting(key).partition(" ")[0]
+                minutes += int(amount) // per_minute if amount.isdecimal() else 0
+    return minutes
+
+
 def _job(survey: Survey, minutes: int, **state: object) -> Ad:
-    """One that has been in a state for so long. Like a job with a flavour, it names no run time."""
+    """One that has been in a state for so long."""
     since = int(time.time()) - 60 * minutes
     job = sample_job(QDate=since, EnteredCurrentStatus=since, JobCurrentStartDate=since, **state)
-    del job["maxWallTime"]
+    if "maxWallTime" not in state:
+        del job["maxWallTime"]
     return queued(job, survey.sample_owner)
 
 
@@ -94,10 +142,11 @@ def _holds(survey: Survey, name: str, job: Ad) -> bool:
         return False
 
 
-def _cause(survey: Survey, name: str, case: _Case) -> str:
+def _clause(survey: Survey, name: str, job: Ad) -> str:
     """The innermost macro that is to blame."""
-    used = [macro for macro in _MACRO.findall(survey.condor.knob(name).raw) if macro.lower() != name.lower()]
-    if clause := next((macro for macro in used if _holds(survey, macro, case.job)), None):
-        return _cause(survey, clause, case)
-    is_setting = case.usual_cause in used and not case.usual_cause.startswith("HOLD")
-    return case.usual_cause if is_setting else name
+    inner = next((macro for macro in _macros_in(survey, name) if _holds(survey, macro, job)), None)
+    return _clause(survey, inner, job) if inner else name
+
+
+def _macros_in(survey: Survey, name: str) -> list[str]:
+    return [macro for macro in _MACRO.findall(survey.condor.knob(name).raw) if macro.lower() != name.lower()]

@@ -1,11 +1,14 @@
 """The backfill kit in HTCondor's configuration, and what it makes of a job."""
 
+from pathlib import Path
+
 from blahp_py.admin.common.route_settings import CHECKED_MACROS, mistakes
 from blahp_py.admin.common.tools import run_tool
 from blahp_py.admin.doctor.finding import Findings, fault, warning
 from blahp_py.admin.doctor.survey import Survey, sample_job
 from blahp_py.config.loading import Config
 from blahp_py.errors import GatewayError, SiteError
+from blahp_py.host.shipped import shipped_folder
 
 # A later file that sets one of these lists without $(ITSELF) drops the kit's entries.
 _LISTS = {
@@ -15,7 +18,13 @@ _LISTS = {
     "JOB_TRANSFORM_NAMES": ["BackfillUniverse", "BackfillSeal"],
     "SUBMIT_REQUIREMENT_NAMES": ["BackfillStandby", "BackfillUniverse", "BackfillRequest", "BackfillGrid"],
     "SYSTEM_PERIODIC_HOLD_NAMES": ["Backfill"],
+    "SECURE_JOB_ATTRS": ["HoldCopiedFromTargetJob"],
     "IMMUTABLE_JOB_ATTRS": ["remote_Queue", "remote_BatchProject", "remote_BatchExtraSubmitArgs"],
+}
+# Without these, a held job's routed copy stays, fills the idle cap, and holds the job again when it is released.
+_SWITCHES = {
+    "IGNORE_ATTEMPTS_TO_SET_SECURE_JOB_ATTRS": ("SCHEDD", "true"),
+    "JOB_ROUTER_RELEASE_ON_HOLD": ("JOB_ROUTER", "false"),
 }
 # Between them, these hold every setting of the kit that the schedd uses.
 _LOADED = (
@@ -29,10 +38,12 @@ _LOADED = (
 
 
 def routes(survey: Survey) -> Findings:
-    if not survey.condor.knob("JOB_ROUTER_ROUTE_Backfill").value:
+    if not survey.has_routes:
         fix = "Run blahp-py init, and copy its condor/*.conf here."
         yield fault("HTCondor does not have the backfill routes.", survey.condor.config_folder, fix)
         return
+    yield from _release(survey)
+    yield from _switches(survey)
     broken = [*_settings(survey), *_lists(survey)]
     yield from broken or _sample(survey)
     yield from _other_routes(survey)
@@ -53,6 +64,23 @@ def schedd(survey: Survey) -> Findings:
             return
 
 
+def _release(survey: Survey) -> Findings:
+    """An upgrade does not touch the site's copies."""
+    folder = Path(survey.knob_place("JOB_ROUTER_ROUTE_Backfill")).parent
+    shipped = sorted(shipped_folder("job_router").glob("condor/8[1-9]-*.conf"))
+    copies = {folder / path.name: path.read_bytes().split() for path in shipped}
+    if old := [copy for copy, words in copies.items() if copy.is_file() and copy.read_bytes().split() != words]:
+        fix = f"Run blahp-py init kit, and cp kit/condor/8[1-9]-*.conf {folder}. Put your own lines in a later file."
+        yield warning(f"{len(old)} of the route's files are not this release's.", old[0], fix)
+
+
+def _switches(survey: Survey) -> Findings:
+    for name, (daemon, needed) in _SWITCHES.items():
+        if survey.condor.knob(name, daemon).value.lower() != needed:
+            problem = "Held jobs fill the idle cap, and cannot be released."
+            yield fault(problem, survey.knob_place(name, daemon), f"Set {name} = {needed}.")
+
+
 def _settings(survey: Survey) -> Findings:
     for name in CHECKED_MACROS:
         for problem, fix in mistakes(name, survey.condor.knob(name).value):
@@ -63,7 +91,7 @@ def _lists(survey: Survey) -> Findings:
     for name, entries in _LISTS.items():
         daemon = "MASTER" if name == "DAEMON_LIST" else "JOB_ROUTER" if name.startswith("JOB_ROUTER") else "SCHEDD"
         if missing := " ".join(entry for entry in entries if not survey.condor.knob(name, daemon).lists(entry)):
-            fix = f"Keep what earlier files put there: {name} = $({name}) ..."
+            fix = f"Keep what earlier files put there, or in a later file set {name} = $({name}) {missing}."
             fix = f"Add {missing}." if name in ("DAEMON_LIST", "JOB_ROUTER_ROUTE_NAMES") else fix
             yield fault(f"{name} lacks {missing}.", survey.knob_place(name, daemon), fix)
 
