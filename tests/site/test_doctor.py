@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import ce, condor, site, slurm
+from tests.support import ce, condor, guests, site, slurm
 from tests.support.doctor import Report
 from tests.support.routes import KIT
 
@@ -410,3 +410,18 @@ def test_a_stock_ce_that_switches_gahps_and_then_takes_the_kit():
         ("accounts fault", "This host has no user nosuch", "nosuch"),
     )
     assert "hpc" not in str(report.findings())
+
+
+@pytest.mark.site("slurm", guests=True, timeout=600)
+def test_faults_of_nfs():
+    for export in guests.SHARED, guests.SQUASHED:
+        site.run("install", "-d", "-o", "condor", guests.on_server(export / "spool"))
+    set_condor(f"SPOOL = {guests.SHARED}/spool")
+    assert not Report().findings("spool", "homes")
+
+    set_condor(f"SPOOL = {guests.SQUASHED}/spool")
+    with guests.hung_homes():
+        report = Report()
+    report.expect(
+        ("spool fault", "no_root_squash", "SPOOL = /squashed"), ("homes warning", "not answer", "/home/pilot")
+    )
