@@ -16,6 +16,7 @@ def translate(*arguments, user="pilot", **options):
 
 
 def follow_the_page():
+    site.write("/etc/blahp-py/config.d/40-scratch.toml", 'blah_wn_temporary_home_dir = "/tmp"')
     site.sh("install -d -m 1777 /var/lib/blahp-py")  # An install makes it.
     site.sh("rm /etc/condor/config.d/8?-backfill-* /etc/slurm/backfill.conf")
     site.sh(f"sed -i '/^Include/d; /^PartitionName=parked/s/$/ PreemptMode=OFF/' {slurm.CONFIG}")
@@ -64,7 +65,7 @@ def test_the_page_leads_to_a_checked_ce_whose_scripts_translate_predicts():
     # A job that is routed offline cannot know its copy's id and time, which the key is made of.
     def masked(script):
         script = re.sub(r"(?<=[_-])[0-9a-f]{16}\b|(?<=_bp1_)[0-9a-f]{16}", key, script.replace(nonce, "000000"))
-        return re.sub(r"home_bl_\S+|(_bp1|condor=|ce=|attempt )[0-9.]+", "", script)
+        return re.sub(r"home_bl_\S+|(_bp1|condor=|ce=|attempt |RUN_ID=)[0-9.]+", "", script)
 
     assert masked(translate("--route", "-", input=site.sh(f"condor_q -long {job}")).stdout) == masked(real)
     [described] = json.loads(translate("--submit", "--route", "--json", "--explain", "job.sub", cwd=job.folder).stdout)[
