@@ -83,6 +83,31 @@ def test_a_child_has_the_grace_time_when_its_wrapper_dies(gahp, start):
     slurm.await_state(owner, "RUNNING")
 
 
+def test_a_child_can_save_when_the_time_limit_ends_its_wrapper(gahp):
+    child = f"trap 'sleep 1; echo saved >state; exit' TERM; {raising('timed')}; {awaiting('never')}"
+    ad = ads.job_ad("bash child.sh; true", files={"child.sh": child}, TransferInput="child.sh", BatchRuntime=3600)
+    job = gahp.submit(ad)
+    guests.await_flag("timed")
+    # Slurm refuses an end that has passed by the time it is told.
+    shorten = ["scontrol", "update", f"JobId={slurm.job_id(job)}", "EndTime=now+1"]
+    site.wait(lambda: site.run(*shorten, check=False).returncode == 0, "Slurm to shorten the job")
+    assert "time limit" in gahp.final_status(job)["ExitReason"]
+    assert ads.output(ad, "state") == "saved\n"
+
+
+def test_a_daemon_that_the_payload_leaves_behind_does_not_keep_the_node(gahp):
+    assert gahp.run(ads.job_ad("setsid --fork sleep 7654; exit 3"))["ExitCode"] == 3
+    site.wait(lambda: not guests.on_node("pgrep -u pilot", check=False), "the daemon to be killed")
+
+
+def test_memory_that_files_have_used_up_is_no_success(gahp):
+    """Files in a tmpfs count as the job's memory, and no kill frees it. The batch script may be the next to go."""
+    status = gahp.run(ads.job_ad("exec head -c 300M /dev/zero >/dev/shm/filler"))
+    guests.on_node("rm /dev/shm/filler")
+    assert (status["JobStatus"], status["ExitBySignal"]) == (COMPLETED, True), status
+    assert "out of memory" in status["ExitReason"]
+
+
 def test_a_payload_that_is_killed_for_memory_is_told_so(gahp):
     status = gahp.run(ads.job_ad(f"exec {EXHAUST_MEMORY}"))
     assert (status["JobStatus"], status["ExitSignal"]) == (COMPLETED, signal.SIGKILL), status
@@ -96,7 +121,7 @@ def test_a_payload_that_outlives_a_kill_for_memory_keeps_its_own_end(gahp, code)
     status = gahp.final_status(job)
     slurm.await_state(job, "OUT_OF_MEMORY")
     assert (status["JobStatus"], status["ExitBySignal"], status.get("ExitCode")) == (COMPLETED, False, code), status
-    assert "memory" in status["ExitReason"]
+    assert "killed for lack of memory" in status["ExitReason"]
     assert ads.output(ad) == "137\n"
 
 

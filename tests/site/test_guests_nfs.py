@@ -53,6 +53,7 @@ def test_a_disk_that_fills_before_the_job_starts_holds_the_job(gahp, small):
     site.run("scontrol", "update", f"JobId={slurm.job_id(job)}", "Partition=backfill")
     status = gahp.final_status(job)
     assert status["JobStatus"] == HELD, status
+    assert "full disk" in status["HoldReason"]
 
 
 def sizes(paths):
@@ -82,6 +83,32 @@ def test_a_job_is_complete_only_when_the_ce_can_see_its_output(gahp, top):
     assert gahp.final_status(job)["ExitCode"] == 0
     assert sizes(outputs) == {"out": 5, "err": 5, "kept": 5, "moved": 5}
     assert [path.read_text() for path in outputs] == ["text\n"] * 4
+
+
+@pytest.mark.parametrize("top", ["/home/pilot", "/shared"], ids=["nfs3", "nfs4"])
+def test_a_second_run_is_not_given_the_output_of_the_first(gahp, top):
+    """As when a held job is released. Each guest has cached what the first run left."""
+    iwd = Path(top, "again")
+    for text in "the first run's longer text", "the second":
+        site.write(iwd / "input", text, "pilot")
+        ad = ads.job_ad("tee result <input", folder=iwd, TransferInput="input")
+        assert gahp.run(ad)["ExitCode"] == 0
+        assert sizes([iwd / "out", iwd / "result"]) == {"out": len(text), "result": len(text)}
+        assert (ads.output(ad), ads.output(ad, "result")) == (text, text)
+
+
+@pytest.mark.parametrize("top", ["/home/pilot", "/shared"], ids=["nfs3", "nfs4"])
+def test_a_node_finds_an_input_that_it_has_missed_before(gahp, top):
+    """The user supplies the file that a hold has named, and releases the job."""
+    iwd, data = (site.make_folder(Path(top, name), "pilot") for name in ("retried", "data"))
+
+    def run():
+        return gahp.run(ads.job_ad("cat late", folder=iwd, TransferInput=str(data / "late")))
+
+    assert "No such file" in run()["HoldReason"]
+    site.write(data / "late", "text", "pilot")
+    status = run()
+    assert status.get("ExitCode") == 0, status
 
 
 @pytest.mark.site("slurm", guests=True, timeout=600)

@@ -6,6 +6,7 @@ import pytest
 
 from tests.support import ads, site, slurm
 from tests.support.gridmanager import Gahp
+from tests.support.site_plugin import CANNOT_BOOT, CHECKOUT
 
 
 @pytest.mark.site(shared=True)
@@ -50,3 +51,12 @@ def test_stock_timers_are_the_defaults():
     settings = " ".join(shown).replace(" = ", "=").split()
     assert {"KillWait=30", "MaxJobCount=10000", "SchedulerParameters=(null)", "GraceTime=300"} <= set(settings)
     assert site.sh("condor_config_val PERIODIC_EXPR_INTERVAL") == "60"
+
+
+@pytest.mark.suites("forky")
+@pytest.mark.site()
+def test_guests_that_cannot_boot_say_why():
+    site.write("/usr/local/bin/linux.uml", "#!/bin/sh\necho seccomp is refused\nexit 1\n", mode=0o755)
+    done = site.run(CHECKOUT / "container/guests", "true", check=False)
+    assert done.returncode == CANNOT_BOOT, done.stderr
+    assert done.stderr.splitlines()[-1].startswith("The guests cannot boot here: ")
