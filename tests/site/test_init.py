@@ -182,6 +182,21 @@ def test_the_owners_preemption_stays_theirs(suite):
     assert_an_owner_preempts_a_pilot()
 
 
+@pytest.mark.suites("bookworm", "trixie")
+@pytest.mark.site("dbd", "slurm", timeout=600)
+def test_owners_jobs_still_take_turns_on_a_core(suite):
+    rules = ("PreemptMode=GANG", "PartitionName=hpc Nodes=ALL Default=YES OverSubscribe=FORCE:2")
+    if suite == "bookworm":
+        owners_cluster(*rules, "PartitionName=high Nodes=ALL PriorityTier=2")
+        refused = site.run("blahp-py", "init", "/root/none", check=False)
+        assert (refused.returncode, Path("/root/none").exists()) == (2, False)
+        assert "Use --no-preemption" in refused.stderr
+    owners_cluster(*rules)
+    set_up()
+    for job in [slurm.sbatch("sleep 600", "-w", "n1", "-n8") for _ in range(2)]:
+        slurm.await_state(job, "RUNNING", "SUSPENDED")
+
+
 @pytest.mark.site("dbd", "slurm", timeout=900)
 def test_nothing_is_enforced_that_would_bind_an_owner():
     hpc = "PartitionName=hpc Nodes=ALL Default=YES"

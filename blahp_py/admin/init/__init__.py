@@ -62,6 +62,8 @@ def command(
     try:
         settings |= condor_files.fitted_settings(cluster, partition)
         slurm = slurm_files(cluster, partition, not no_preemption, grid_users)
+    except BadRequest:
+        raise
     except GatewayError as error:
         warn(f"The kit is incomplete, because Slurm did not answer or its files cannot be read. {error}")
         slurm = slurm_files_for_unknown_cluster(partition, not no_preemption)

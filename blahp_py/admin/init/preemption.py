@@ -3,6 +3,7 @@
 from blahp_py.admin.common.associations import FENCE_ACCOUNT, PILOTS_QOS
 from blahp_py.admin.common.slurm_conf import SlurmConf, merged, word_set
 from blahp_py.admin.init.plan import PARTITION_FILE, Change, Plan
+from blahp_py.errors import BadRequest
 from blahp_py.host.shipped import shipped_folder
 
 _NOT_A_WAY_TO_END = {"off", "gang"}
@@ -86,9 +87,26 @@ def _by_new_tiers(plan: Plan) -> None:
     plan.set(PARTITION_FILE, values, "The owners' jobs preempt pilots. No job of theirs is preempted.")
     _signal_at_grace(plan, also="youngest_first")
     _write_lowest_tier(plan)
+    if _must_keep_a_mode(plan):
+        return
     _spare_owners(plan)
     if plan.cluster.setting("PreemptType") in ("", "preempt/none"):
         _keep_modes_asleep(plan)
+
+
+def _must_keep_a_mode(plan: Plan) -> bool:
+    """Before 23.11, preemption ends the OverSubscribe of a partition with PreemptMode=OFF. One tier needs no OFF."""
+    theirs = {name: keys for name, keys in plan.cluster.partitions.items() if name != plan.partition}
+    sharing = [name for name, keys in theirs.items() if keys["OverSubscribe"].startswith(("FORCE", "YES"))]
+    if not sharing or plan.cluster.is_at_least("23.11"):
+        return False
+    has_tiers = len({keys["PriorityTier"] for keys in theirs.values()}) > 1
+    if has_tiers or any(plan.owners_partition_value(name, "PreemptMode").upper() == "OFF" for name in sharing):
+        raise BadRequest(
+            f"Before Slurm 23.11, preemption with PreemptMode=OFF would end OverSubscribe in the partition "
+            f"{sharing[0]}. Use --no-preemption, or upgrade Slurm."
+        )
+    return True
 
 
 def _signal_at_grace(plan: Plan, also: str = "") -> None:
