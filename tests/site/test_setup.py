@@ -6,38 +6,21 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import condor, site, slurm
-
-PAGE = Path(__file__).parents[2] / "docs/setup.md"
+from tests.support import condor, setup_page, site, slurm
 
 
 def translate(*arguments, user="pilot", **options):
     return site.run("blahp-py", "translate", *arguments, user=user, **options)
 
 
-def follow_the_page():
-    site.write("/etc/blahp-py/config.d/40-scratch.toml", 'blah_wn_temporary_home_dir = "/tmp"')
-    site.sh("install -d -m 1777 /var/lib/blahp-py")  # An install makes it.
-    site.sh("rm /etc/condor/config.d/8?-backfill-* /etc/slurm/backfill.conf")
-    site.sh(f"sed -i '/^Include/d; /^PartitionName=parked/s/$/ PreemptMode=OFF/' {slurm.CONFIG}")
-    site.sh("sed -i 's/ JOB_ROUTER$//; /^BACKFILL/d' /etc/condor/config.d/*-site.conf")
-    site.start("dbd", "slurm", "condor")
-    site.sh("sacctmgr -i add account owners && sacctmgr -i add user hpc account=owners")
-    assert re.search("^ok +schedd$", site.run("blahp-py", "doctor", check=False).stdout, re.MULTILINE)
-    steps = re.findall(r"```sh\n(.*?)```", PAGE.read_text(), re.DOTALL)
-    done = site.run("bash", "-ec", "".join(steps), check=False)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
-
-
 @pytest.mark.both_suites
-@pytest.mark.site(timeout=600)
-def test_the_page_leads_to_a_checked_ce_whose_scripts_translate_predicts():
+@pytest.mark.site(timeout=600, stock_timers=True)
+def test_the_page_leads_to_a_checked_schedd_whose_scripts_translate_predicts():
+    setup_page.take_away_our_files()
     condor.configure("BACKFILL_SITE_SCRIPT_ATTRIBUTES = Unset, Tens")
-    printed = follow_the_page()
-    assert "ok      probe\n" in printed
-    assert not re.search("^(fault|warning|skipped)", printed, re.MULTILINE), printed
-    assert printed.endswith("gateway\n")
+    site.start("condor")
+    assert re.search("^ok +schedd$", site.run("blahp-py", "doctor", check=False).stdout, re.MULTILINE)
+    setup_page.follow()
 
     site.sh("blahp-py init /root/again && diff /root/{kit,again}/condor")
 

@@ -64,6 +64,11 @@ def _install_in_grid_security():
     site.sh("openssl rehash /etc/grid-security/certificates")
 
 
+class _QuietPages(SimpleHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+
 def _start_issuer():
     """Publishes the key that signs tokens, which is the CA's, for as long as this process lives."""
     modulus = bytes.fromhex(site.sh(f"openssl rsa -in {CA}.key -noout -modulus").partition("=")[2])
@@ -75,7 +80,7 @@ def _start_issuer():
 
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(f"{HOST}.pem", f"{HOST}.key")
-    server = HTTPServer(("127.0.0.1", ISSUER_PORT), functools.partial(SimpleHTTPRequestHandler, directory=pages))
+    server = HTTPServer(("127.0.0.1", ISSUER_PORT), functools.partial(_QuietPages, directory=pages))
     server.socket = tls.wrap_socket(server.socket, server_side=True)
     threading.Thread(target=server.serve_forever, daemon=True).start()
 
