@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks.speed import instruments
 from benchmarks.speed.instruments import Bench, TimedGahp
-from blahp_py.gateway.watching.poller import MIN_GAP
+from blahp_py.job.listings import MIN_GAP
 from tests.support import ads, condor, site, slurm
 from tests.support.gridmanager import COMPLETED, IDLE, Gahp
 from tests.support.transports import has_pyslurm

@@ -1,11 +1,11 @@
 """Our GAHP over a stand-in for Slurm whose jobs end at once. A real one takes hours to run 200,000 jobs on one host."""
 
-import functools
+import dataclasses
 import itertools
 import time
 from pathlib import Path
 
-from blahp_py.gateway.gateway import Gateway
+from blahp_py.adapters.host import host_ports
 from blahp_py.job.slurm_job import SlurmJob
 from blahp_py.job.tag import Tag
 from blahp_py.protocol import shell
@@ -30,6 +30,9 @@ class InstantSlurm:
         listed, self._ended = self._ended, {}
         return listed
 
+    async def look_up(self, cluster, ids):
+        return {}
+
     async def history(self, cluster, ids, since):
         raise NoAccounting("the stand-in keeps no history")
 
@@ -41,5 +44,5 @@ def _leave_exit_record(folder, slurm_id, now):
 
 
 if __name__ == "__main__":
-    shell.Gateway = functools.partial(Gateway, InstantSlurm())
+    shell.host_ports = lambda: dataclasses.replace(host_ports(), slurm=InstantSlurm())
     shell.main()

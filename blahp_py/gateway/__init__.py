@@ -1,1 +1,1 @@
-"""A job's life: submitted once, followed by one poller, and told truly at its end."""
+"""Does what `job` decides. It reaches the world only through `ports`."""

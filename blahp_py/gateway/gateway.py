@@ -2,180 +2,190 @@
 
 import asyncio
 import contextlib
-import time
+import dataclasses
 
-from blahp_py.concurrency.workers import spawn, wait_up_to
-from blahp_py.config.places import Places
+from blahp_py.concurrency.tasks import loop_time, spawn, wait_up_to
 from blahp_py.errors import GatewayError
-from blahp_py.gateway.ending.cancellation import Canceller
-from blahp_py.gateway.ending.settlement import Settler
-from blahp_py.gateway.files import folder, sandbox
+from blahp_py.gateway.adoption import Adopter
+from blahp_py.gateway.attempts import Attempter
+from blahp_py.gateway.clusters import Cluster, Clusters
+from blahp_py.gateway.driver import Driver
 from blahp_py.gateway.guard_host import GatewayAsGuardHost
-from blahp_py.gateway.janitor import Janitor
+from blahp_py.gateway.housekeeping import Housekeeping
 from blahp_py.gateway.metering import MeteredSlurm
-from blahp_py.gateway.registry import Registry
-from blahp_py.gateway.services import Services
-from blahp_py.gateway.site import Site
-from blahp_py.gateway.submitting.recovery import Recovery
-from blahp_py.gateway.submitting.submission import Submitter
-from blahp_py.gateway.watching.matching import listed_job
-from blahp_py.gateway.watching.poller import MIN_GAP, Poller, Pollers
-from blahp_py.gateway.watching.tracking import Tracker, live_state
+from blahp_py.gateway.performer import Performer
+from blahp_py.gateway.pools import TargetChooser
+from blahp_py.gateway.ports import Ports
+from blahp_py.gateway.status import StatusReporter
+from blahp_py.gateway.strays import Strays
+from blahp_py.gateway.submit import Submitter
+from blahp_py.gateway.waiting_room import WaitingRoom
 from blahp_py.guard.node_guard import NodeGuard
-from blahp_py.job import status
-from blahp_py.job.attempt import Attempt, End, Outcome, State
-from blahp_py.job.slurm_job import SlurmJob
-from blahp_py.job.status import JobStatus, StatusAd
-from blahp_py.ledger.location import ledger_folder
-from blahp_py.ledger.locks import Locks
-from blahp_py.slurm.interface import Slurm, SlurmError
-from blahp_py.slurm.transports import open_slurm
+from blahp_py.job import events
+from blahp_py.job.actions import Do
+from blahp_py.job.attempt import NEVER, Attempt, End, State
+from blahp_py.job.ids import GahpId, foreign_attempt
+from blahp_py.job.life import Stage, stage_of
+from blahp_py.job.listings import MIN_GAP
+from blahp_py.job.status import StatusAd
+from blahp_py.ledger.ledger import LedgerUnavailable
+from blahp_py.slurm.interface import SlurmError
 from blahp_py.text import excerpt
 
 START_PATIENCE = 25
 FIRST_ROUND_PATIENCE = 15
 DELIVERY_PATIENCE = 0.5
+CANCEL_PATIENCE = 30
+FOLDER_PATIENCE = 5
 PROXY_PATIENCE = 30
 STOP_SECONDS = 4
 
 
 class Gateway:
-    def __init__(self, slurm: Slurm | None = None) -> None:
-        self._began = time.time()
-        self._site = site = Site(Places.of_this_user())
-        self._registry = Registry(ledger_folder)
-        self._slurm = MeteredSlurm(slurm or open_slurm(lambda: site.config), self._registry.ledger)
-        self._pollers = Pollers(self._slurm, self._on_listing)
-        self._services = services = Services(site, self._slurm, self._pollers, self._registry, Locks(ledger_folder))
-        self._tracker, self._settler, self._canceller = Tracker(services), Settler(services), Canceller(services)
-        recovery = Recovery(services)
-        self._guard = NodeGuard(GatewayAsGuardHost(services))
-        self._submitter = Submitter(services, recovery, self._settler, self._guard)
-        self._janitor: Janitor = Janitor(services, self._tracker, self._settler, self._canceller, recovery)
+    def __init__(self, ports: Ports) -> None:
+        self._ports = ports = dataclasses.replace(ports, slurm=MeteredSlurm(ports.slurm, ports.ledger, ports.clock))
+        self._clusters = clusters = Clusters(ports.slurm, ports.site.usual_name, self._on_listing)
+        self.driver = driver = Driver(ports, clusters, lambda action, attempt: performer.perform(action, attempt))
+        self._guard = NodeGuard(GatewayAsGuardHost(ports, driver.registry, clusters))
+        self._waiting_room = WaitingRoom(ports, driver, clusters, self._guard)
+        strays = Strays(ports, driver)
+        performer: Performer = Performer(ports, driver, clusters, self._waiting_room, strays)
+        attempter = Attempter(ports, driver, clusters, self._guard, self._waiting_room)
+        self._submitter = Submitter(ports, driver, Adopter(ports, driver), attempter, TargetChooser(ports, clusters))
+        self._reporter = StatusReporter(ports, driver, clusters)
+        self._housekeeping: Housekeeping = Housekeeping(ports, driver, clusters, strays)
+        ports.ledger.on_new_file = driver.save_all
         self._started = spawn(self._start())
 
     def note_departure(self) -> None:
         """The gridmanager has gone, so no new job may reach Slurm."""
-        self._submitter.gridmanager_has_left = True
+        self._waiting_room.is_closed = True
 
     async def stop(self, was_asked_to: bool) -> None:
         """A gridmanager that asks has saved what it was told. One that just closed the pipe may have been killed."""
-        closing = [spawn(self._settler.close_told())] if was_asked_to else []
-        await wait_up_to(STOP_SECONDS, spawn(self._janitor.finish()), *closing)
-        await self._registry.ledger.flush(1)
+        closing = [spawn(self._close_reported())] if was_asked_to else []
+        await wait_up_to(STOP_SECONDS, spawn(self._housekeeping.finish()), *closing)
+        await self._ports.ledger.flush(1)
 
     async def ping(self, batch_system: str) -> None:
         """Another batch system passes, so that its jobs go on to be refused with a reason and do not wait for ever."""
         await self._started
-        # A gridmanager with only removed jobs exits right after its first ping, so orphans are seen to first.
+        # A gridmanager with only removed jobs exits right after its first ping, so orphans are looked for first.
         await wait_up_to(FIRST_ROUND_PATIENCE, self._first_round)
         try:
             if batch_system.lower() == "slurm":
                 await self._reach_a_cluster()
         except SlurmError as error:
-            self._janitor.orphans.restart_grace()
+            self._housekeeping.orphans.note_failed_ping()
             raise GatewayError(f"Slurm does not answer: {error}") from None
 
     async def submit(self, ad_text: str) -> str:
         await self._started
-        return (await self._submitter.submit(ad_text)).gahp_id or ""
+        return await self._submitter.submit(ad_text)
 
     async def note_delivery(self, gahp_ids: list[str]) -> None:
         """Called before the gridmanager is given these ids. Brief, because an immediate reply waits for it."""
         for gahp_id in gahp_ids:
-            if attempt := self._registry.in_memory(gahp_id):
-                attempt.delivered_at = attempt.delivered_at or time.time()
-                self._registry.ledger.save(attempt)
-        await self._registry.ledger.flush(DELIVERY_PATIENCE)
+            if self.driver.registry.find(gahp_id):
+                self.driver.tell(gahp_id, events.IdDelivered())
+        await self._ports.ledger.flush(DELIVERY_PATIENCE)
 
     async def status(self, gahp_id: str) -> StatusAd:
-        attempt = await self._named(gahp_id)
-        if attempt.outcome or await self._tracker.refresh(attempt):
-            await self._settler.settle(attempt)
-            await self._settler.close_when_told(attempt)
-        if attempt.outcome:
-            return await self._final_ad(attempt, attempt.outcome)
-        if attempt.state is State.RUNNING and attempt.reported_running_at is None and not attempt.is_foreign:
-            attempt.reported_running_at = time.time()
-            self._registry.ledger.save(attempt)
-            await self._registry.ledger.flush()
-        return status.live_ad(attempt)
+        return await self._reporter.status((await self._named(gahp_id)).tag)
 
     async def cancel(self, gahp_id: str) -> None:
-        attempt = await self._named(gahp_id)
-        await self._canceller.cancel(attempt, End.REMOVED)
-        await self._settler.close(attempt)
+        """Succeeds also where Slurm cannot take the cancel now. It is kept, and sent until the job has ended."""
+        driver, deadline = self.driver, loop_time() + CANCEL_PATIENCE
+        name = (await self._named(gahp_id)).tag
+        driver.tell(name, events.CancelRequested(End.REMOVED))
+        while _needs_listing_to_cancel(driver.catch_up(name)):
+            await asyncio.sleep(0)  # for the driver to ask for one
+            if not await self._clusters[driver[name].slurm.cluster].poller.wait_for_next(deadline - loop_time()):
+                break
+        await driver.finish(name, Do.SEND_CANCEL, CANCEL_PATIENCE)
+        for action in Do.MARK_CANCELLED, Do.WITHDRAW, Do.CLOSE:
+            await driver.finish(name, action, FOLDER_PATIENCE)
+        await self._ports.ledger.flush()
 
     async def hold(self, gahp_id: str) -> None:
         """Slurm can hold only a pending job, so a running one goes back to the queue, as under blahpd."""
-        attempt, job = await self._live_job(gahp_id)
-        if live_state(job, attempt.state) is State.RUNNING:
-            await self._slurm.requeue(attempt.cluster, job.id, held=True)
+        attempt, slurm_id = await self._live_job(gahp_id)
+        if attempt.slurm.state is State.RUNNING:
+            await self._ports.slurm.requeue(attempt.slurm.cluster, slurm_id, held=True)
         else:
-            await self._slurm.hold(attempt.cluster, job.id)
-        attempt.changed_at = time.monotonic()
+            await self._ports.slurm.hold(attempt.slurm.cluster, slurm_id)
+        self.driver.tell(attempt.tag, events.JobChanged())
 
     async def resume(self, gahp_id: str) -> None:
-        attempt, job = await self._live_job(gahp_id)
-        await self._slurm.release(attempt.cluster, job.id)
-        attempt.changed_at = time.monotonic()
+        attempt, slurm_id = await self._live_job(gahp_id)
+        await self._ports.slurm.release(attempt.slurm.cluster, slurm_id)
+        self.driver.tell(attempt.tag, events.JobChanged())
 
     async def refresh_proxy(self, gahp_id: str, path: str) -> None:
         attempt = await self._named(gahp_id)
         if attempt.is_foreign:
-            await self._tracker.refresh(attempt)
-        # A job of blahpd's reads its proxy in place.
-        if not (attempt.is_foreign or attempt.outcome):
-            try:
-                async with asyncio.timeout(PROXY_PATIENCE):
-                    await self._services.files.run(sandbox.refresh_proxy, folder.placement_of(attempt), path)
-            except TimeoutError:
-                pass  # A failure would hold a healthy job. The copy is made when its file system answers.
-            except (OSError, ValueError, TypeError) as error:
-                cause = getattr(error, "strerror", None) or repr(error)
-                raise GatewayError(
-                    f"The proxy {excerpt(path, 300)} could not be passed on: {cause}. Renew it, then release the job."
-                ) from None
+            attempt = await self._reporter.refresh(attempt.tag)
+        if attempt.is_foreign or attempt.outcome:
+            return  # A job of blahpd's reads its proxy in place.
+        copy = asyncio.ensure_future(self._ports.folders.refresh_proxy(attempt, path))
+        if not await wait_up_to(PROXY_PATIENCE, copy):
+            return  # A failure would hold a healthy job. The copy is made when its file system answers.
+        try:
+            copy.result()
+        except (OSError, ValueError, TypeError) as error:
+            cause = getattr(error, "strerror", None) or repr(error)
+            raise GatewayError(
+                f"The proxy {excerpt(path, 300)} could not be passed on: {cause}. Renew it, then release the job."
+            ) from None
 
     async def _start(self) -> None:
-        await wait_up_to(START_PATIENCE, self._services.files.run(self._site.refresh))
-        self._first_round = self._janitor.start()
+        await wait_up_to(START_PATIENCE, spawn(self._ports.site.refresh()))
+        self._first_round = self._housekeeping.start()
         self._guard.start(self._first_round)
 
-    def _on_listing(self, poller: Poller) -> None:
-        self._janitor.on_listing(poller)
-        self._guard.on_listing(poller.cluster, poller.listing.jobs)
+    def _on_listing(self, cluster: Cluster) -> None:
+        self._housekeeping.on_listing(cluster)
+        self._guard.on_listing(cluster.name, cluster.poller.listing.jobs)
+
+    async def _close_reported(self) -> None:
+        reported = [each for each in self.driver.registry.all() if each.condor.end_reported_at is not None]
+        tags = [each.tag for each in reported if stage_of(each) is Stage.ENDED]
+        for tag in tags:
+            self.driver.tell(tag, events.EndSaved())
+        for tag in tags:
+            await self.driver.finish(tag, Do.CLOSE, STOP_SECONDS)
 
     async def _reach_a_cluster(self) -> None:
         """A failed ping stops all submissions, so it passes while a pool still has somewhere to send them."""
-        pooled = [target.cluster for pool in self._site.config.settings.pools for target in pool.targets]
-        *others, last = dict.fromkeys(["", *pooled])
-        for cluster in others:
+        *others, last = (cluster.poller for cluster in self._clusters.in_use(self._ports.site.settings))
+        for poller in others:
             with contextlib.suppress(SlurmError):
-                await self._pollers[cluster].listing_since(time.monotonic() - MIN_GAP)
+                await poller.listing_since(loop_time() - MIN_GAP)
                 return
-        await self._pollers[last].listing_since(time.monotonic() - MIN_GAP)
+        await last.listing_since(loop_time() - MIN_GAP)
 
-    async def _named(self, gahp_id: str) -> Attempt:
+    async def _named(self, text: str) -> Attempt:
+        """The attempt that a request names. An id that nobody here gave out is taken for one of blahpd's."""
         await self._started
-        return await self._registry.named(gahp_id)
+        attempt = self.driver.registry.find(text)
+        if attempt is None or attempt.condor.gahp_id != text:
+            gahp_id = GahpId.parse(text)
+            with contextlib.suppress(LedgerUnavailable):
+                self.driver.add_all(await self._ports.ledger.with_gahp_id(str(gahp_id)))
+            attempt = self.driver.registry.find(str(gahp_id))
+            attempt = attempt or self.driver.add(foreign_attempt(gahp_id, self._ports.clock.now().wall))
+        return self.driver.tell(attempt.tag, events.IdNamed())
 
-    async def _live_job(self, gahp_id: str) -> tuple[Attempt, SlurmJob]:
+    async def _live_job(self, gahp_id: str) -> tuple[Attempt, str]:
         attempt = await self._named(gahp_id)
-        listing = await self._pollers[attempt.cluster].listing_since(time.monotonic())
-        job = listed_job(attempt, listing)
-        if job is None or job.has_ended:
-            raise GatewayError(f"Slurm job {attempt.slurm_id} has already ended.")
-        return attempt, job
+        await self._clusters[attempt.slurm.cluster].poller.listing_since(loop_time())
+        attempt = self.driver.catch_up(attempt.tag)
+        if attempt.slurm.id is None or stage_of(attempt) not in (Stage.IN_SLURM, Stage.CANCELLING):
+            raise GatewayError(f"The job {excerpt(gahp_id)} has already ended, or Slurm does not have it yet.")
+        return attempt, attempt.slurm.id
 
-    async def _final_ad(self, attempt: Attempt, outcome: Outcome) -> StatusAd:
-        ad = status.final_ad(attempt, outcome, holds_preempted=self._site.config.settings.on_preemption == "hold")
-        # HTCondor's wall time is that of all of a job's runs, and what is reported replaces it.
-        others = [] if attempt.is_foreign else await self._registry.with_job_key(attempt.job_key)
-        earlier = [each.outcome for each in others if each.created_at < attempt.created_at]
-        seconds = float(sum(each.wall_seconds for each in (outcome, *earlier) if each))
-        if ad["JobStatus"] == JobStatus.COMPLETED:
-            ad["RemoteWallClockTime"] = status.wall_clock(attempt, seconds, self._began, time.time())
-        elif ad["JobStatus"] == JobStatus.HELD and seconds:
-            ad["RemoteWallClockTime"] = seconds
-        return ad
+
+def _needs_listing_to_cancel(attempt: Attempt) -> bool:
+    if stage_of(attempt) is not Stage.CANCELLING or attempt.slurm.cancel_sent_at != NEVER:
+        return False
+    return loop_time() >= attempt.slurm.confirmed_until

@@ -4,7 +4,7 @@ import contextlib
 import math
 from collections.abc import Callable
 
-from blahp_py.concurrency.workers import spawn, wait_up_to
+from blahp_py.concurrency.tasks import spawn, wait_up_to
 from blahp_py.guard.blocks import POLICY, Blocks, is_own
 from blahp_py.guard.host import GuardHost
 from blahp_py.ledger.ledger import LedgerUnavailable

@@ -5,9 +5,9 @@ import logging
 from collections.abc import Awaitable, Callable
 from typing import Generic, TypeVar
 
-from blahp_py.concurrency.workers import spawn, wait_up_to
+from blahp_py.concurrency.tasks import loop_time, spawn, wait_up_to
 from blahp_py.guard.avoidance import Layout, names_in
-from blahp_py.guard.host import GuardHost, loop_time
+from blahp_py.guard.host import GuardHost
 from blahp_py.slurm.interface import SlurmError
 
 log = logging.getLogger(__name__)

@@ -5,9 +5,9 @@ import itertools
 from collections import defaultdict
 from collections.abc import Callable, Collection
 
-from blahp_py.concurrency.workers import spawn
+from blahp_py.concurrency.tasks import loop_time, spawn
 from blahp_py.guard.black_holes import TRIAL_FAILURES, WINDOW_SECONDS
-from blahp_py.guard.host import GuardHost, loop_time
+from blahp_py.guard.host import GuardHost
 from blahp_py.guard.runs import QUICK_SECONDS
 from blahp_py.job.attempt import Attempt, State
 from blahp_py.job.evidence import Phase
@@ -46,16 +46,16 @@ class FolderWatch:
 
     def note_submission(self, attempt: Attempt) -> None:
         self._pending[attempt.tag] = None
-        self._note_movement(attempt.cluster)
+        self._note_movement(attempt.slurm.cluster)
 
     def note_live_attempts(self, live: list[Attempt]) -> None:
-        in_slurm = [each for each in live if each.slurm_id and not each.is_foreign]
+        in_slurm = [each for each in live if each.slurm.id and not each.is_foreign]
         self._started &= {each.tag for each in in_slurm}
         unseen = [each for each in in_slurm if each.tag not in self._started]
-        self._pending = dict.fromkeys(each.tag for each in unseen if each.state is State.PENDING)
+        self._pending = dict.fromkeys(each.tag for each in unseen if each.slurm.state is State.PENDING)
         for attempt in unseen:
-            if attempt.state is State.RUNNING:
-                self._note_start(attempt.tag, seconds_ago=max(0, self._host.now() - attempt.started_at))
+            if attempt.slurm.state is State.RUNNING:
+                self._note_start(attempt.tag, seconds_ago=max(0, self._host.now() - attempt.slurm.started_at))
 
     def read_some(self) -> None:
         """Waits for nothing, since a folder can hang."""
@@ -71,7 +71,7 @@ class FolderWatch:
 
     def _start_reading(self, tag: str) -> None:
         attempt = self._host.attempt(tag)
-        if attempt is None or attempt.outcome or attempt.cancel_at:
+        if attempt is None or attempt.outcome or attempt.condor.cancel_at:
             self._pending.pop(tag, None)
             self._young.pop(tag, None)
         elif tag not in self._being_read:
@@ -83,12 +83,12 @@ class FolderWatch:
             phase = await self._host.phase(attempt)
             if phase is not Phase.WAITING and attempt.tag not in self._started:
                 self._note_start(attempt.tag)
-                self._note_movement(attempt.cluster)
+                self._note_movement(attempt.slurm.cluster)
                 self._read_next_pending()
             if phase is Phase.ENDED:
                 self._young.pop(attempt.tag, None)
                 evidence = await self._host.evidence(attempt)
-                self._note_end(attempt.cluster, evidence.record)
+                self._note_end(attempt.slurm.cluster, evidence.record)
         except OSError:
             pass  # The next listing will tell.
         finally:

@@ -3,7 +3,6 @@
 The guard has no thread, file or clock of its own. It takes intervals from the event loop, so it runs in virtual time.
 """
 
-import asyncio
 from collections.abc import Iterable, Sequence
 from random import Random
 from typing import Protocol
@@ -62,7 +61,3 @@ class GuardHost(Protocol):
 
     async def scripts(self, tags: Sequence[str]) -> list[tuple[str, str, str]]:
         """Each attempt's tag, VO and batch script."""
-
-
-def loop_time() -> float:
-    return asyncio.get_running_loop().time()

@@ -6,14 +6,14 @@ from collections import deque
 from collections.abc import Collection, Mapping
 from enum import Enum
 
-from blahp_py.concurrency.workers import spawn, wait_for_event
+from blahp_py.concurrency.tasks import loop_time, spawn, wait_for_event
 from blahp_py.errors import GatewayError
 from blahp_py.guard.avoidance import Wishes, avoidance
 from blahp_py.guard.blocklist import Blocklist
 from blahp_py.guard.blocks import is_own, scopes_of
 from blahp_py.guard.cluster_info import ClusterInfo
 from blahp_py.guard.folder_watch import FolderWatch
-from blahp_py.guard.host import GuardHost, loop_time
+from blahp_py.guard.host import GuardHost
 from blahp_py.guard.own_blocks import OwnBlocks
 from blahp_py.guard.pending_jobs import PendingJobs
 from blahp_py.job.attempt import Attempt, State
@@ -147,4 +147,4 @@ class NodeGuard:
 
 
 def _is_queued(attempt: Attempt | None) -> bool:
-    return attempt is not None and attempt.state in (State.PENDING, State.HELD) and not attempt.outcome
+    return attempt is not None and attempt.slurm.state in (State.PENDING, State.HELD) and not attempt.outcome

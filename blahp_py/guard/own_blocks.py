@@ -4,12 +4,12 @@ import contextlib
 import logging
 from collections.abc import Collection, Iterable
 
-from blahp_py.concurrency.workers import spawn, wait_up_to
+from blahp_py.concurrency.tasks import loop_time, spawn, wait_up_to
 from blahp_py.guard.black_holes import WINDOW_SECONDS, Detector, Judgement, Rules
 from blahp_py.guard.blocklist import Blocklist
 from blahp_py.guard.blocks import BLOCKED, is_own, state_of, subject_of
 from blahp_py.guard.cluster_info import ClusterInfo
-from blahp_py.guard.host import GuardHost, loop_time
+from blahp_py.guard.host import GuardHost
 from blahp_py.guard.runs import failed_to_launch, run_of
 from blahp_py.job.attempt import Attempt
 from blahp_py.job.slurm_job import SlurmJob

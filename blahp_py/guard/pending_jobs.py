@@ -8,7 +8,7 @@ import math
 from collections import defaultdict
 from typing import NamedTuple
 
-from blahp_py.concurrency.workers import spawn, wait_for_event
+from blahp_py.concurrency.tasks import spawn, wait_for_event
 from blahp_py.guard import hostlist
 from blahp_py.guard.avoidance import ORIGIN, Layout, Wishes, avoidance, names_in
 from blahp_py.guard.blocklist import Blocklist
@@ -93,7 +93,9 @@ class _Cluster:
     async def _try_round(self) -> bool:
         """Whether there was nothing to do."""
         live = [each for each in self._host.live_attempts() if self._is_here(each)]
-        is_late = any(each.state is State.SUBMITTING and each.created_at < self._woken_at + ROUND_GAP for each in live)
+        is_late = any(
+            each.slurm.state is State.SUBMITTING and each.created_at < self._woken_at + ROUND_GAP for each in live
+        )
         try:
             return not live or (not await self._round(live) and not is_late)
         except (SlurmError, LedgerUnavailable) as error:
@@ -101,13 +103,13 @@ class _Cluster:
             return False
 
     def _is_here(self, attempt: Attempt) -> bool:
-        return any(self._host.usual_name(name) == self._name for name in attempt.cluster.split(","))
+        return any(self._host.usual_name(name) == self._name for name in attempt.slurm.cluster.split(","))
 
     async def _round(self, live: list[Attempt]) -> bool:
         """The jobs that Slurm would start first come first, also when the blocks change again on the way."""
         layout = await self._clusters.layout(self._name, is_doubted=self._has_failed)
         listed = await self._host.slurm.waiting_jobs(self._name)
-        ours = {each.slurm_id for each in live}
+        ours = {each.slurm.id for each in live}
         waiting, has_changed, self._has_failed = (job for job in listed if job.id in ours), False, False
         self._spared &= {job.id for job in listed}
         while not (has_changed and self._is_woken.is_set()) and (jobs := list(itertools.islice(waiting, self._batch))):

@@ -78,8 +78,8 @@ def _was_meant_to_fail(job: SlurmJob, attempt: Attempt | None) -> bool:
         return True
     if attempt is None:
         return failed_to_launch(job)  # Another GAHP may have withdrawn it, and removed its folder.
-    if attempt.cancel_at is not None:
+    if attempt.condor.cancel_at is not None:
         return True
-    if attempt.slurm_id is None:
+    if attempt.slurm.id is None:
         return attempt.outcome is not None
-    return attempt.slurm_id != job.id
+    return attempt.slurm.id != job.id

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 
 from blahp_py.job.exit_record import ExitRecord
+from blahp_py.job.tag import Tag
 
 
 class Phase(IntEnum):
@@ -24,3 +25,15 @@ class Evidence:
     """The state that slurmstepd's parting message stands for, if it left one."""
     had_oom_kill: bool = False
     """The kernel killed one of the job's processes for memory. That need not have ended the job."""
+    is_forbidden: bool = False
+    """This user may no longer read the folder."""
+
+
+@dataclass(frozen=True, slots=True)
+class Trace:
+    """What the job's folder says of one of its attempts."""
+
+    tag: Tag
+    queue: str
+    is_spent: bool
+    is_orphaned: bool

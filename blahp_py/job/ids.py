@@ -1,21 +1,26 @@
 """The ids that HTCondor holds. They have blahpd's form, so that a site can switch either way with jobs in flight."""
 
 import contextlib
+import hashlib
 import re
 from datetime import date
 from typing import NamedTuple
 
 from blahp_py.errors import BadRequest
+from blahp_py.job.attempt import Attempt, InCondor, InSlurm
 from blahp_py.text import excerpt
 
 CLUSTER_NAME = r"(?!all$)\w[\w.-]{0,63}"
+FIRST_WAITING_NUMBER = 5_000_000_000
+"""Slurm's own ids have 32 bits."""
 _BATCH_SYSTEM = re.compile(r"/?([a-z]+)/[0-9]{8}")
 _FORM = re.compile(rf"/?([a-z]+)/(2[0-9]{{7}})/([1-9][0-9]{{0,9}})(?:@({CLUSTER_NAME}))?", re.ASCII | re.IGNORECASE)
 
 
 class GahpId(NamedTuple):
     day: date
-    slurm_id: str
+    number: str
+    """Slurm's id, or a `waiting_number`."""
     cluster: str
 
     @classmethod
@@ -29,7 +34,7 @@ class GahpId(NamedTuple):
 
     def __str__(self) -> str:
         day = self.day.isoformat().replace("-", "")  # strftime would cost a twentieth of a whole status
-        return f"slurm/{day}/{self.slurm_id}" + (f"@{self.cluster}" if self.cluster else "")
+        return f"slurm/{day}/{self.number}" + (f"@{self.cluster}" if self.cluster else "")
 
 
 def require_slurm(batch_system: str) -> None:
@@ -38,6 +43,19 @@ def require_slurm(batch_system: str) -> None:
             f"This gateway drives only Slurm, not {excerpt(batch_system)}. To keep blahpd for other batch systems, "
             "leave BATCH_GAHP at blahpd and set SLURM_GAHP to blahp-py-gahp in HTCondor's configuration."
         )
+
+
+def waiting_number(tag: str) -> str:
+    """For a job that gets its id before Slurm has it. It follows from the tag, so a lost ledger loses no such job."""
+    digest = hashlib.blake2s(tag.encode(), digest_size=8, usedforsecurity=False).digest()
+    return str(FIRST_WAITING_NUMBER + int.from_bytes(digest) % FIRST_WAITING_NUMBER)
+
+
+def foreign_attempt(gahp_id: GahpId, now: float) -> Attempt:
+    """For an id that nobody here gave out."""
+    slurm_id = gahp_id.number if int(gahp_id.number) < FIRST_WAITING_NUMBER else None
+    slurm = InSlurm(gahp_id.cluster, slurm_id, is_our_cluster=True)
+    return Attempt(str(gahp_id), now, slurm=slurm, condor=InCondor(str(gahp_id), named_at=now))
 
 
 def day_in(gahp_id: str) -> date:

@@ -78,6 +78,18 @@ def decide(attempt: Attempt, job: SlurmJob | None, evidence: Evidence, now: floa
     )
 
 
+def cancelled_before_sbatch(cause: End, now: float) -> Outcome:
+    verdict = _BY_CANCEL_CAUSE[cause]
+    return Outcome(cause, f"{verdict.cause}, before it ran. {verdict.advice}".strip(), ended_at=now)
+
+
+def lost_while_waiting(now: float) -> Outcome:
+    verdict = Verdict(
+        End.UNKNOWN, "Outcome unknown: the job waited for room in Slurm, and the ledger was lost", RELEASE
+    )
+    return Outcome(verdict.end, f"{verdict.cause}. {verdict.advice}", ended_at=now)
+
+
 def needs_exit_record(outcome: Outcome) -> bool:
     """Whether Slurm, which sees only the batch script's exit code, would make something else of this end."""
     return outcome.end is End.SIGNALLED or outcome.exit_code in _BY_SCRIPT_EXIT or OOM_KILL in outcome.reason
@@ -109,8 +121,8 @@ def _cancelled_by_us(attempt: Attempt, job: SlurmJob | None, evidence: Evidence)
     """Unless the job got to its own end first."""
     ran_to_its_end = evidence.is_complete and not evidence.record.stop_signal
     never_ran = not attempt.is_foreign and not evidence.claimed_by
-    if attempt.cancel_cause and (never_ran or (job.state == "CANCELLED" if job else not ran_to_its_end)):
-        return _BY_CANCEL_CAUSE[attempt.cancel_cause]
+    if attempt.condor.cancel_cause and (never_ran or (job.state == "CANCELLED" if job else not ran_to_its_end)):
+        return _BY_CANCEL_CAUSE[attempt.condor.cancel_cause]
     return None
 
 
@@ -203,5 +215,8 @@ def _reason(verdict: Verdict, attempt: Attempt, record: ExitRecord, had_oom_kill
 
 
 def whereabouts(attempt: Attempt) -> str:
-    job = f"Slurm job {attempt.slurm_id}" + (f"@{attempt.cluster}" if attempt.cluster else "")
-    return f"{job} on {attempt.node}" if attempt.node else job
+    slurm = attempt.slurm
+    if slurm.id is None:
+        return "with no Slurm id yet"
+    job = f"Slurm job {slurm.id}" + (f"@{slurm.cluster}" if slurm.cluster else "")
+    return f"{job} on {slurm.node}" if slurm.node else job

@@ -21,7 +21,12 @@ class JobStatus(IntEnum):
     HELD = 5
 
 
-_LIVE = {State.PENDING: JobStatus.IDLE, State.RUNNING: JobStatus.RUNNING, State.HELD: JobStatus.HELD}
+_LIVE = {
+    State.SUBMITTING: JobStatus.IDLE,
+    State.PENDING: JobStatus.IDLE,
+    State.RUNNING: JobStatus.RUNNING,
+    State.HELD: JobStatus.HELD,
+}
 # The ends that call for someone to act, with HTCondor's HoldReasonCode where it has one.
 _HOLD_CODES = {
     End.LAUNCH_FAILURE: 6,
@@ -35,8 +40,8 @@ _HOLD_CODES = {
 
 
 def live_ad(attempt: Attempt) -> StatusAd:
-    ad = _common(attempt, _LIVE.get(attempt.state, JobStatus.UNKNOWN))
-    return ad | _hold(_hold_in_slurm(attempt), 0) if attempt.state is State.HELD else ad
+    ad = _common(attempt, _LIVE.get(attempt.slurm.state, JobStatus.UNKNOWN))
+    return ad | _hold(_hold_in_slurm(attempt), 0) if attempt.slurm.state is State.HELD else ad
 
 
 def final_ad(attempt: Attempt, outcome: Outcome, holds_preempted: bool) -> StatusAd:
@@ -59,19 +64,24 @@ def wall_clock(attempt: Attempt, seconds: float, session_began: float, now: floa
 
     The gridmanager adds the time since it was told that the job runs, so that much is taken off here.
     """
-    told_at = attempt.reported_running_at
+    told_at = attempt.condor.reported_running_at
     if told_at is None and not attempt.is_foreign:
         return float(seconds)
-    if told_at is not None and told_at >= session_began and not attempt.restarts and not attempt.is_foreign:
+    if told_at is not None and told_at >= session_began and not attempt.slurm.restarts and not attempt.is_foreign:
         return float(seconds - (int(now) - int(told_at)))
     # Another GAHP may have told it, and it may have died before it saved that. Only it knows, so it does the sum.
     return classad2.ExprTree(f"{float(seconds)} - ifThenElse(ShadowBday > 0 =?= true, time() - ShadowBday, 0)")
 
 
 def _common(attempt: Attempt, status: JobStatus) -> StatusAd:
-    known = {"WorkerNode": attempt.node, "CpusProvisioned": attempt.cores, "MemoryProvisioned": attempt.memory_mb}
-    known["NumRestarts"] = attempt.restarts
-    return {"JobStatus": int(status), "BatchJobId": attempt.slurm_id, **{k: v for k, v in known.items() if v}}
+    known = {
+        "WorkerNode": attempt.slurm.node,
+        "CpusProvisioned": attempt.slurm.cores,
+        "MemoryProvisioned": attempt.slurm.memory_mb,
+    }
+    known["NumRestarts"] = attempt.slurm.restarts
+    known["BatchJobId"] = attempt.slurm.id
+    return {"JobStatus": int(status), **{k: v for k, v in known.items() if v}}
 
 
 def _hold(reason: str, code: int) -> StatusAd:
@@ -79,5 +89,5 @@ def _hold(reason: str, code: int) -> StatusAd:
 
 
 def _hold_in_slurm(attempt: Attempt) -> str:
-    by = {"JobHeldAdmin": " by an admin", "JobHeldUser": " by its user or an admin"}.get(attempt.slurm_reason, "")
-    return f"Held in Slurm{by}, with the reason {attempt.slurm_reason} ({whereabouts(attempt)}). {RELEASE}"
+    by = {"JobHeldAdmin": " by an admin", "JobHeldUser": " by its user or an admin"}.get(attempt.slurm.reason, "")
+    return f"Held in Slurm{by}, with the reason {attempt.slurm.reason} ({whereabouts(attempt)}). {RELEASE}"

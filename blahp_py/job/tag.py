@@ -1,7 +1,6 @@
 """An attempt's tag. It is a stored format: see docs/formats.md."""
 
 import re
-import secrets
 from dataclasses import dataclass
 
 _TAG = re.compile(r"([0-9]+\.[0-9]+|none)_bp1_([0-9a-f]{16})_([0-9a-f]{6})")
@@ -14,10 +13,6 @@ class Tag:
     condor_id: str
     key: str
     nonce: str
-
-    @classmethod
-    def new(cls, condor_id: str, key: str) -> "Tag":
-        return cls(condor_id, key, secrets.token_hex(3))
 
     @classmethod
     def parse(cls, name: str) -> "Tag | None":

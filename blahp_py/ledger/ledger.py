@@ -4,20 +4,18 @@ import asyncio
 import contextlib
 import logging
 import sqlite3
-import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import astuple, dataclass, field
-from pathlib import Path
-from typing import Any, TypeVar
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Protocol, TypeVar
 
 from blahp_py.concurrency.batching import Batcher
-from blahp_py.concurrency.workers import Workers, spawn, wait_for_event, wait_up_to
+from blahp_py.concurrency.tasks import spawn, wait_for_event, wait_up_to
 from blahp_py.errors import GatewayError
 from blahp_py.job.attempt import Attempt
 from blahp_py.ledger import schema
-from blahp_py.ledger.database import Database
-from blahp_py.ledger.records import CallCount, Decision, Event, Leftover, Submission
+from blahp_py.ledger.records import CallCount, Decision, Event, Submission
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -37,9 +35,17 @@ class LedgerUnavailable(GatewayError):
     pass
 
 
+class File(Protocol):
+    generation: int
+    """Grows whenever the file in use is no longer the one that was written before."""
+
+    def use(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        """Blocks."""
+
+
 @dataclass
 class _Batch:
-    attempts: dict[Attempt, None] = field(default_factory=dict)
+    attempts: dict[str, Attempt] = field(default_factory=dict)
     submissions: list[Submission] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
     decisions: list[Decision] = field(default_factory=list)
@@ -65,13 +71,15 @@ class _Batch:
 
 
 class Ledger:
-    def __init__(self, find_folder: Callable[[], Path], on_new_file: Callable[[], None]) -> None:
-        """`on_new_file` is called when what was written has been lost, so that it can be saved again."""
-        self._database = Database(find_folder)
-        self._on_new_file = on_new_file
-        self._generation = 0
-        self._worker = Workers("ledger", 1)
-        self._lookups = Batcher(self._look_up, LOOKUP_PAUSE)
+    def __init__(self, file: File, run_on_thread: Callable[[Callable[[], Any]], Awaitable[Any]]) -> None:
+        self.on_new_file: Callable[[], None] = lambda: None
+        """Called when what was written has been lost, so that it can be saved again."""
+        self._file = file
+        self._run_on_thread = run_on_thread
+        self._generation = file.generation
+        self._by_gahp_id = Batcher(partial(self._look_up, "gahp_id", lambda each: each.condor.gahp_id), LOOKUP_PAUSE)
+        self._by_job_key = Batcher(partial(self._look_up, "job_key", lambda each: each.job_key), LOOKUP_PAUSE)
+        self._by_tag = Batcher(partial(self._look_up, "tag", lambda each: each.tag), LOOKUP_PAUSE)
         self._next = _Batch()
         self._writing: _Batch | None = None
         self._writer: asyncio.Task[None] | None = None
@@ -79,14 +87,14 @@ class Ledger:
         self._writes_fail = False
         self._reads_fail_until = 0.0
 
-    def save(self, attempt: Attempt, event: str = "", detail: str = "") -> None:
-        self._next.attempts[attempt] = None
-        if event:
-            self._next.events.append(Event(attempt.tag, time.time(), event, detail))
+    def save(self, attempt: Attempt, at: float, events: Iterable[tuple[str, str]] = ()) -> None:
+        """Each event is a kind and a detail."""
+        self._next.attempts[attempt.tag] = attempt
+        self._next.events += (Event(attempt.tag, at, kind, detail) for kind, detail in events)
         self._start_writing()
 
-    def count_call(self, operation: str, seconds: float, failed: bool) -> None:
-        self._next.count(CallCount(operation, 1, failed, seconds, None if failed else time.time()))
+    def count_calls(self, calls: CallCount) -> None:
+        self._next.count(calls)
         self._start_writing()
 
     def decide(self, decision: Decision) -> None:
@@ -103,6 +111,7 @@ class Ledger:
 
     def forget(self, tag: str) -> None:
         """Drops the row that an attempt had under another tag. Goes out with the next `save`."""
+        self._next.attempts.pop(tag, None)
         self._next.forgotten.append(tag)
 
     async def flush(self, seconds: float = PATIENCE_SECONDS) -> bool:
@@ -120,33 +129,39 @@ class Ledger:
             await self._read(lambda _: None)
 
     async def with_gahp_id(self, gahp_id: str) -> list[Attempt]:
-        return (await self._lookups.add("gahp_id", gahp_id)).get(gahp_id, [])
+        return (await self._by_gahp_id.add(gahp_id)).get(gahp_id, [])
 
     async def with_job_key(self, job_key: str) -> list[Attempt]:
-        return (await self._lookups.add("job_key", job_key)).get(job_key, [])
+        return (await self._by_job_key.add(job_key)).get(job_key, [])
 
     async def with_tag(self, tag: str) -> list[Attempt]:
-        return (await self._lookups.add("tag", tag)).get(tag, [])
+        return (await self._by_tag.add(tag)).get(tag, [])
 
     async def with_tags(self, tags: Sequence[str]) -> list[Attempt]:
         return await self._with_any("tag", tags)
 
-    async def foreign_with_slurm_id(self, slurm_id: str) -> list[Attempt]:
-        return await self._select("tag GLOB 'slurm/*' AND slurm_id = ?", slurm_id)
+    async def foreign_with_number(self, *numbers: str) -> list[Attempt]:
+        """Those whose id has one of these numbers, and maybe more."""
+        return await self._select(f"tag GLOB 'slurm/*' AND ({' OR '.join(['instr(tag, ?)'] * len(numbers))})", *numbers)
 
-    async def open_after(self, tag: str) -> list[Attempt]:
-        """One page of the attempts that are not closed."""
-        return await self._select(f"closed_at IS NULL AND tag > ? ORDER BY tag LIMIT {PAGE}", tag)
+    async def open_sessions(self, unnamed_only: bool) -> set[int]:
+        """The GAHPs that have attempts open, or only those with a live one whose id no request has named."""
+        unnamed = "INDEXED BY unnamed_attempts WHERE named_at IS NULL AND outcome IS NULL"
+        query = f"SELECT DISTINCT session FROM attempts {unnamed if unnamed_only else 'WHERE closed_at IS NULL'}"
+        return await self._read(lambda connection: {session for (session,) in connection.execute(query)})
 
-    async def leftovers(self, except_session: int, named_too: bool) -> list[Leftover]:
-        """Other sessions' attempts that have neither ended nor been cancelled."""
-        query = f"""SELECT tag, session, coalesce(job_directory, ''), gahp_id, delivered_at NOTNULL, named_at NOTNULL
-            FROM attempts {"" if named_too else "INDEXED BY unnamed_attempts"} LEFT JOIN submissions USING (tag)
-            WHERE {"closed_at" if named_too else "named_at"} IS NULL AND outcome IS NULL AND cancel_at IS NULL
-            AND job_key != '' AND session != ?"""
-        return await self._read(
-            lambda connection: [Leftover(*row) for row in connection.execute(query, [except_session])]
-        )
+    async def open_after(self, tag: str, sessions: Sequence[int]) -> list[Attempt]:
+        """One page of those sessions' attempts that are not closed."""
+        of_sessions = f"session IN ({','.join(map(str, sessions))})"
+        return await self._select(f"closed_at IS NULL AND tag > ? AND {of_sessions} ORDER BY tag LIMIT {PAGE}", tag)
+
+    async def job_directories(self, tags: Sequence[str]) -> dict[str, str]:
+        """A ledger that was started anew has its attempts back, but not these."""
+        found: dict[str, str] = {}
+        for page in _pages(tags):
+            query = f"SELECT tag, job_directory FROM submissions WHERE tag IN ({','.join('?' * len(page))})"
+            found.update(await self._read(partial(_rows, query, page)))
+        return found
 
     async def decisions(self, policy: str) -> list[Decision]:
         """The latest of one policy, oldest first."""
@@ -164,15 +179,17 @@ class Ledger:
         query = "SELECT DISTINCT cluster FROM attempts WHERE slurm_id IS NULL AND ended_at > ?"
         return await self._read(lambda connection: [cluster for (cluster,) in connection.execute(query, [since])])
 
-    async def _look_up(self, column: str, values: list[str]) -> dict[str, list[Attempt]]:
+    async def _look_up(
+        self, column: str, value_of: Callable[[Attempt], str | None], values: list[str]
+    ) -> dict[str | None, list[Attempt]]:
         found = defaultdict(list)
         for attempt in await self._with_any(column, values):
-            found[getattr(attempt, column)].append(attempt)
+            found[value_of(attempt)].append(attempt)
         return found
 
     async def _with_any(self, column: str, values: Sequence[str]) -> list[Attempt]:
         found = []
-        for page in (values[start : start + PAGE] for start in range(0, len(values), PAGE)):
+        for page in _pages(values):
             found += await self._select(f"{column} IN ({','.join('?' * len(page))}) ORDER BY created_at", *page)
         return found
 
@@ -181,20 +198,26 @@ class Ledger:
         return await self._read(lambda connection: list(map(schema.attempt_from, connection.execute(query, values))))
 
     async def _read(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        loop = asyncio.get_running_loop()
+
         def unless_failing() -> T:
-            # Checked in the worker, so that requests which queued up behind a locked file do not each wait for it.
-            if time.monotonic() < self._reads_fail_until:
+            # Checked in the thread, so that requests which queued up behind a locked file do not each wait for it.
+            if loop.time() < self._reads_fail_until:
                 raise LedgerUnavailable("The ledger cannot be read")
             try:
-                return self._database.use(work)
+                found = self._file.use(work)
             except (sqlite3.Error, OSError, ValueError, TypeError) as error:
-                log.warning("the ledger cannot be read: %s", error)
-                self._reads_fail_until = time.monotonic() + RETRY_SECONDS
+                if not self._reads_fail_until:
+                    log.warning("the ledger cannot be read: %s", error)
+                self._reads_fail_until = loop.time() + RETRY_SECONDS
                 raise LedgerUnavailable(f"The ledger cannot be read: {error}") from error
+            self._reads_fail_until = 0
+            return found
 
         try:
             async with asyncio.timeout(PATIENCE_SECONDS):
-                return await self._worker.run(unless_failing)
+                found: T = await self._run_on_thread(unless_failing)
+                return found
         except TimeoutError:
             raise LedgerUnavailable("The ledger's disk does not answer") from None
         finally:
@@ -221,29 +244,42 @@ class Ledger:
                 await asyncio.sleep(RETRY_SECONDS)
 
     async def _write(self, batch: _Batch) -> bool:
-        attempts = [schema.attempt_row(attempt) for attempt in batch.attempts]
+        attempts = [schema.attempt_row(attempt) for attempt in batch.attempts.values()]
         try:
-            await self._worker.run(self._database.use, lambda connection: _commit(connection, attempts, batch))
-        except (sqlite3.Error, OSError) as error:
+            await self._run_on_thread(lambda: self._file.use(lambda connection: _commit(connection, attempts, batch)))
+        except Exception as error:  # Whatever it is, the writer must live on.
             if not self._writes_fail:
                 log.error("the ledger cannot be written, so its entries are kept in memory: %s", error)
             return False
         return True
 
     def _notice_new_file(self) -> None:
-        if self._generation != self._database.generation:
-            self._generation = self._database.generation
-            self._on_new_file()
+        if self._generation != self._file.generation:
+            self._generation = self._file.generation
+            self.on_new_file()
+
+
+def _pages(values: Sequence[str]) -> list[Sequence[str]]:
+    return [values[start : start + PAGE] for start in range(0, len(values), PAGE)]
+
+
+def _rows(query: str, values: Sequence[str], connection: sqlite3.Connection) -> list[Any]:
+    return connection.execute(query, values).fetchall()
 
 
 def _commit(connection: sqlite3.Connection, attempts: list[list[Any]], batch: _Batch) -> None:
+    writes: list[tuple[str, list[Any]]] = [
+        (schema.SAVE_ATTEMPT, attempts),
+        ("DELETE FROM attempts WHERE tag = ?", [[tag] for tag in batch.forgotten]),
+        (schema.SAVE_SUBMISSION, [schema.submission_row(each) for each in batch.submissions]),
+        (schema.SAVE_EVENT, [schema.event_row(each) for each in batch.events]),
+        (schema.SAVE_DECISION, [schema.decision_row(each) for each in batch.decisions]),
+        (schema.COUNT_CALLS, [schema.calls_row(each) for each in batch.calls.values()]),
+    ]
     with connection:
         connection.execute("BEGIN IMMEDIATE")
-        connection.executemany("DELETE FROM attempts WHERE tag = ?", zip(batch.forgotten))
-        connection.executemany(schema.SAVE_ATTEMPT, attempts)
-        connection.executemany(schema.SAVE_SUBMISSION, map(schema.submission_row, batch.submissions))
-        connection.executemany(schema.SAVE_EVENT, map(schema.event_row, batch.events))
-        connection.executemany(schema.SAVE_DECISION, map(schema.decision_row, batch.decisions))
-        connection.executemany(schema.COUNT_CALLS, map(astuple, batch.calls.values()))
+        for statement, rows in writes:
+            if rows:
+                connection.executemany(statement, rows)
         for statement in schema.PRUNE if batch.prune_before else ():
             connection.execute(statement, [batch.prune_before])

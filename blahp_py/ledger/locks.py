@@ -40,7 +40,7 @@ class Locks:
 
     @contextlib.asynccontextmanager
     async def hold(self, name: str) -> AsyncIterator[None]:
-        byte = int.from_bytes(hashlib.blake2s(name.encode(), digest_size=7).digest())
+        byte = int.from_bytes(hashlib.blake2s(name.encode(), digest_size=7, usedforsecurity=False).digest())
         self.follow_file()
         while not self._try(byte):
             await asyncio.sleep(0.05)

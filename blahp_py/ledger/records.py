@@ -1,7 +1,6 @@
 """What the ledger holds. Times are seconds since the epoch."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,17 +25,6 @@ class Submission:
     script: str
     cluster_name: str = ""
     """Unlike the attempt's `cluster`, it names the local cluster too."""
-
-
-class Leftover(NamedTuple):
-    """As much of another GAHP's attempt as it takes to tell whether HTCondor knows of it."""
-
-    tag: str
-    session: int
-    job_directory: str
-    gahp_id: str | None
-    was_delivered: bool
-    is_named: bool
 
 
 @dataclass(slots=True)

@@ -8,10 +8,12 @@ import secrets
 import sqlite3
 import sys
 import zlib
+from collections.abc import Sequence
 from typing import Any
 
-from blahp_py.job.attempt import Attempt, End, Outcome, State
-from blahp_py.ledger.records import Decision, Event, Submission
+from blahp_py.job.attempt import Attempt, End, InCondor, InFolder, InSlurm, Outcome, State
+from blahp_py.job.merging import UNOBSERVED_STATES, WRITTEN_ONCE
+from blahp_py.ledger.records import CallCount, Decision, Event, Submission
 from blahp_py.text import printable
 
 VERSION = 1
@@ -47,26 +49,43 @@ _TABLES = (
         last_success_at REAL)""",
 )
 
-_PLAIN = [field.name for field in dataclasses.fields(Attempt) if field.init and field.name != "outcome"]
+# In the order of the stored fields of an attempt's parts.
+_SLURM = ("cluster", "slurm_id", "state", "slurm_reason", "node", "cores", "memory_mb", "started_at", "restarts")
 _OUTCOME = [field.name for field in dataclasses.fields(Outcome)]
 _OUTCOME_COLUMNS = ["outcome", *_OUTCOME[1:]]
+_ATTEMPT = [
+    "tag",
+    "created_at",
+    "job_key",
+    "workdir",
+    "session",
+    *_SLURM,
+    *WRITTEN_ONCE,
+    "closed_at",
+    *_OUTCOME_COLUMNS,
+]
 _SUBMISSION = [field.name for field in dataclasses.fields(Submission)]
 _DECISION = [field.name for field in dataclasses.fields(Decision)]
-_plain_values, _outcome_values = operator.attrgetter(*_PLAIN), operator.attrgetter(*_OUTCOME)
-_WORKDIR = _PLAIN.index("workdir")
+_outcome_values = operator.attrgetter(*_OUTCOME)
+_OPEN = InFolder()
+_NO_OUTCOME = (None,) * len(_OUTCOME)
 
-# Two GAHPs can hold copies of one attempt. Neither may undo a fact that the other has written, or change an outcome.
-WRITTEN_ONCE = ("gahp_id", "delivered_at", "named_at", "reported_running_at", "cancel_at", "cancel_cause", "closed_at")
-OBSERVED = ("state", "slurm_reason", "node", "cores", "memory_mb", "started_at", "restarts")
+# This is job.merging.merge, for the GAHPs that share the file.
+_UNOBSERVED = f"({', '.join(repr(str(state)) for state in UNOBSERVED_STATES)})"
+_KEEPS_ID = "slurm_id NOTNULL AND NOT (outcome ISNULL AND excluded.outcome NOTNULL AND excluded.slurm_id NOTNULL)"
+_KEEPS_OBSERVED = f"outcome NOTNULL OR (excluded.state IN {_UNOBSERVED} AND state NOT IN {_UNOBSERVED})"
+
+
+def _kept_if(condition: str, columns: Sequence[str]) -> list[str]:
+    return [f"{name} = CASE WHEN {condition} THEN {name} ELSE excluded.{name} END" for name in columns]
+
+
 _MERGE = [
     "session = max(session, excluded.session)",
-    "cluster = CASE WHEN slurm_id IS NULL THEN excluded.cluster ELSE cluster END",
-    "slurm_id = coalesce(excluded.slurm_id, slurm_id)",
-    *(f"{name} = coalesce({name}, excluded.{name})" for name in WRITTEN_ONCE),
-    *(
-        f"{name} = CASE WHEN outcome IS NULL THEN excluded.{name} ELSE {name} END"
-        for name in (*OBSERVED, *_OUTCOME_COLUMNS)
-    ),
+    *_kept_if(_KEEPS_ID, _SLURM[:2]),
+    *_kept_if(_KEEPS_OBSERVED, _SLURM[2:]),
+    *(f"{name} = coalesce({name}, excluded.{name})" for name in (*WRITTEN_ONCE, "closed_at")),
+    *_kept_if("outcome NOTNULL", _OUTCOME_COLUMNS),
 ]
 
 
@@ -74,8 +93,8 @@ def _insert(table: str, columns: list[str]) -> str:
     return f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
 
 
-SELECT_ATTEMPTS = f"SELECT {', '.join(_PLAIN + _OUTCOME_COLUMNS)} FROM attempts"
-SAVE_ATTEMPT = _insert("attempts", _PLAIN + _OUTCOME_COLUMNS) + f" ON CONFLICT (tag) DO UPDATE SET {', '.join(_MERGE)}"
+SELECT_ATTEMPTS = f"SELECT {', '.join(_ATTEMPT)} FROM attempts"
+SAVE_ATTEMPT = _insert("attempts", _ATTEMPT) + f" ON CONFLICT (tag) DO UPDATE SET {', '.join(_MERGE)}"
 SAVE_SUBMISSION = _insert("submissions", _SUBMISSION) + " ON CONFLICT (tag) DO NOTHING"
 SAVE_EVENT = _insert("events", ["tag", "at", "kind", "detail"])
 SAVE_DECISION = _insert("decisions", _DECISION)
@@ -116,10 +135,15 @@ def _create(connection: sqlite3.Connection) -> None:
     connection.execute(f"PRAGMA user_version = {VERSION}")
 
 
+def stored_fields(attempt: Attempt) -> tuple[Any, ...]:
+    slurm, condor = attempt.slurm[: len(_SLURM)], attempt.condor[: len(WRITTEN_ONCE)]
+    return attempt.session, *slurm, *condor, attempt.folder.closed_at, attempt.outcome
+
+
 def attempt_row(attempt: Attempt) -> list[Any]:
-    row = [*_plain_values(attempt), *(_outcome_values(attempt.outcome) if attempt.outcome else [None] * len(_OUTCOME))]
-    row[_WORKDIR] = os.fsencode(attempt.workdir)
-    return row
+    outcome = _outcome_values(attempt.outcome) if attempt.outcome else _NO_OUTCOME
+    workdir = os.fsencode(attempt.workdir)
+    return [attempt.tag, attempt.created_at, attempt.job_key, workdir, *stored_fields(attempt)[:-1], *outcome]
 
 
 @functools.lru_cache(maxsize=64)
@@ -129,12 +153,20 @@ def _shared(session: int) -> int:
 
 
 def attempt_from(row: tuple[Any, ...]) -> Attempt:
-    attempt, (end, *details) = Attempt(*row[: len(_PLAIN)]), row[len(_PLAIN) :]
-    attempt.workdir, attempt.state = sys.intern(os.fsdecode(attempt.workdir)), State(attempt.state)
-    attempt.session, attempt.started_at = _shared(attempt.session), attempt.started_at or 0
-    attempt.cancel_cause = End(attempt.cancel_cause) if attempt.cancel_cause else None
-    attempt.outcome = Outcome(End(end), *details) if end else None
-    return attempt
+    tag, created_at, job_key, workdir, session, cluster, slurm_id, state, *rest = row
+    reason, node, cores, memory_mb, started_at, restarts, *rest = rest
+    gahp_id, delivered_at, named_at, reported_running_at, cancel_at, cause, closed_at, end, *details = rest
+    return Attempt(
+        tag,
+        created_at,
+        job_key,
+        sys.intern(os.fsdecode(workdir)),
+        _shared(session),
+        InSlurm(cluster, slurm_id, State(state), reason, node, cores, memory_mb, started_at or 0, restarts),
+        InCondor(gahp_id, delivered_at, named_at, reported_running_at, cancel_at, End(cause) if cause else None),
+        InFolder(closed_at) if closed_at else _OPEN,
+        Outcome(End(end), *details) if end else None,
+    )
 
 
 def submission_row(submission: Submission) -> list[Any]:
@@ -149,6 +181,10 @@ def script_from(packed: bytes) -> str:
 
 def decision_row(decision: Decision) -> list[Any]:
     return [printable(value) if isinstance(value, str) else value for value in dataclasses.astuple(decision)]
+
+
+def calls_row(calls: CallCount) -> list[Any]:
+    return [calls.operation, calls.calls, calls.errors, calls.seconds, calls.last_success_at]
 
 
 def event_row(event: Event) -> list[Any]:

@@ -33,6 +33,7 @@ OPERATIONS = {POLL: "poll", **{name: name for name in ("submit", "history", "can
 DECISIONS = {
     *(("node", action) for action in (BLOCK, TRIAL, UNBLOCK)),
     *(("pool", action) for action in (*map(str, Standing), "overflow", STANDBY, IN_SERVICE)),
+    *(("orphans", action) for action in ("left", "brake")),
     *(("gateway", action) for action in (STANDBY, IN_SERVICE)),
 }
 """A ledger can hold any words, and only these get series."""

@@ -3,10 +3,11 @@
 import contextlib
 import logging
 import os
+import queue
 import stat
 import sys
 import syslog
-from concurrent.futures import ThreadPoolExecutor
+import threading
 
 from blahp_py.host.account import user_name
 from blahp_py.text import printable
@@ -15,10 +16,16 @@ from blahp_py.text import printable
 class _SyslogHandler(logging.Handler):
     def __init__(self) -> None:
         super().__init__(logging.WARNING)
-        self._thread = ThreadPoolExecutor(1, "syslog")  # syslog() waits while the daemon does not read
+        self._lines: queue.SimpleQueue[str] = queue.SimpleQueue()
+        # syslog() waits while the daemon does not read. The thread is started now, because later none may be had.
+        threading.Thread(target=self._write_lines, name="syslog", daemon=True).start()
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._thread.submit(syslog.syslog, syslog.LOG_WARNING, f"{user_name()}: {printable(self.format(record))}")
+        self._lines.put(f"{user_name()}: {printable(self.format(record))}")
+
+    def _write_lines(self) -> None:
+        while True:
+            syslog.syslog(syslog.LOG_WARNING, self._lines.get())
 
 
 def start_logging() -> None:

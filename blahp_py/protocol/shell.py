@@ -10,7 +10,9 @@ import sys
 from collections import deque
 from typing import NoReturn
 
-from blahp_py.concurrency.workers import share_one_heap, spawn, wait_for_event, wait_up_to
+from blahp_py.adapters.host import host_ports
+from blahp_py.concurrency.tasks import spawn, wait_for_event, wait_up_to
+from blahp_py.concurrency.threads import share_one_heap
 from blahp_py.errors import GatewayError
 from blahp_py.gateway.gateway import Gateway
 from blahp_py.host.classad_log import discard_classad_log
@@ -37,7 +39,7 @@ class Shell:
         self._reader = LineReader()
         self._unanswered: deque[Line] = deque()
         self._session = Session()
-        self._gateway = Gateway()
+        self._gateway = Gateway(host_ports())
         self._requests: set[asyncio.Task[None]] = set()
         self._over = asyncio.Event()
         self._asked_to_end = asyncio.Event()

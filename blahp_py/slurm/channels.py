@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 
 from blahp_py.slurm import output
 from blahp_py.slurm.description import Description
-from blahp_py.slurm.interface import AnswerLost, Busy, SlurmError
+from blahp_py.slurm.interface import AnswerLost, Busy, QueueFull, SlurmError
 from blahp_py.text import one_line
 
 CHANNELS = 4
@@ -93,6 +93,8 @@ def library_failure(said: str) -> SlurmError:
     """Slurm's library gives only the last error, without the lines by which sbatch shows that it passes."""
     if "missing socket" in said:
         return AnswerLost(one_line(said))
-    if is_authentication_failure(said) or re.search("MaxJobCount|(nodes|ports) are (busy|in use)", said):
+    if "MaxJobCount" in said:
+        return QueueFull(one_line(said))
+    if is_authentication_failure(said) or re.search("(nodes|ports) are (busy|in use)", said):
         return Busy(one_line(said))
     return output.failure(said)

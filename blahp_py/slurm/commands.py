@@ -1,23 +1,25 @@
 """Slurm through its commands: sbatch, squeue, sacct, scancel and scontrol."""
 
 import asyncio
+import contextlib
 import os
 import re
 import secrets
+import signal
 import subprocess
 import time
 from collections.abc import Callable, Iterable, Sequence
 from datetime import date
 from typing import TypeVar
 
-from blahp_py.concurrency.workers import Workers
+from blahp_py.concurrency.threads import Threads
 from blahp_py.config.loading import Config
 from blahp_py.host.account import user_name
 from blahp_py.host.memory_file import memory_file, text_of
 from blahp_py.job.slurm_job import SlurmJob
 from blahp_py.slurm import output
 from blahp_py.slurm.environment import slurm_environment
-from blahp_py.slurm.interface import AnswerLost, BatchJob, Busy, Refused, SlurmError, WaitingJob
+from blahp_py.slurm.interface import AnswerLost, BatchJob, Busy, QueueFull, Refused, SlurmError, WaitingJob
 from blahp_py.slurm.pacing import slot
 from blahp_py.text import last_words
 
@@ -26,6 +28,7 @@ T = TypeVar("T")
 CONCURRENT_SUBMITS = 8
 REQUEST_SECONDS = 60
 HISTORY_SECONDS = 20
+GLANCE_SECONDS = 0.25
 _NO_SUCH_JOB = re.compile(r"Invalid job id specified|already completing or completed|already finished")
 _NOT_PENDING = re.compile(f"no longer pending|{_NO_SUCH_JOB.pattern}")
 
@@ -34,7 +37,7 @@ class Commands:
     def __init__(self, current_config: Callable[[], Config]) -> None:
         self._current_config = current_config
         self._submit_slots = asyncio.Semaphore(CONCURRENT_SUBMITS)
-        self._workers = Workers("slurm", CONCURRENT_SUBMITS + 24)
+        self._workers = Threads("slurm", CONCURRENT_SUBMITS + 24)
         self._scancel_takes_ctld = True
         self._listed: dict[str, dict[str, SlurmJob]] = {}
         # No job's name or path can hold a separator that nobody knows.
@@ -56,6 +59,19 @@ class Commands:
         self._listed[cluster] = listed
         return listed
 
+    async def look_up(self, cluster: str, ids: Sequence[str]) -> dict[str, SlurmJob]:
+        fields = ",".join(f"{field}:{self._separator}" for field in (*output.SQUEUE_FIELDS, "UserID"))
+        command = ["squeue", *(_on(cluster) or ["--local"]), f"--jobs={','.join(ids)}", "--all", "--states=all"]
+        try:
+            return await self._run([*command, "--noheader", f"--Format={fields}"], self._own_jobs)
+        except Refused as error:
+            if not _NO_SUCH_JOB.search(str(error)):
+                raise
+            return {}
+
+    def _own_jobs(self, lines: Iterable[str]) -> dict[str, SlurmJob]:
+        return {job.id: job for job in output.jobs_of_user(lines, self._separator, os.getuid())}
+
     async def history(self, cluster: str, ids: Sequence[str], since: date) -> list[SlurmJob]:
         command = ["sacct", *_on(cluster), f"--user={os.getuid()}", f"--jobs={','.join(ids)}", "--duplicates"]
         command += [f"--starttime={since}", "--noheader", "--parsable", f"--delimiter={self._separator}"]
@@ -63,14 +79,15 @@ class Commands:
         found = await self._run(command, lambda lines: list(output.sacct_jobs(lines, self._separator)), HISTORY_SECONDS)
         return sorted(found, key=lambda job: job.submitted_at)
 
-    async def cancel(self, cluster: str, ids: Sequence[str]) -> None:
+    async def cancel(self, cluster: str, ids: Sequence[str], name: str = "", only_pending: bool = False) -> None:
         in_one_request = ["--ctld"] if self._scancel_takes_ctld else []
+        filters = [*([f"--name={name}"] if name else []), *(["--state=PENDING"] if only_pending else [])]
         try:
-            await self._run(["scancel", *in_one_request, *_on(cluster), *ids], list)
+            await self._run(["scancel", *in_one_request, *_on(cluster), *filters, *ids], list)
         except SlurmError as error:
             if in_one_request and re.search(r"option.*--ctld", str(error)):
                 self._scancel_takes_ctld = False
-                await self.cancel(cluster, ids)
+                await self.cancel(cluster, ids, name, only_pending)
             elif not (isinstance(error, Refused) and _NO_SUCH_JOB.search(str(error))):
                 raise
 
@@ -133,28 +150,46 @@ def execute(config: Config, command: list[str], stdin: str, seconds: float, pars
     program = os.path.join(config.settings.slurm_binpath, name)
     with memory_file(stdin) as given, memory_file() as printed:
         try:
-            done = subprocess.run(
+            process = subprocess.Popen(
                 [program, *command[1:]],
-                stdin=given, stdout=printed, stderr=subprocess.PIPE, env=environment, cwd="/", timeout=seconds,
+                stdin=given, stdout=printed, stderr=subprocess.PIPE, env=environment, cwd="/", process_group=0,
             )  # fmt: skip
-        except subprocess.TimeoutExpired as error:
-            said = last_words(os.fsdecode(error.stderr or b""))
-            raise AnswerLost(f"{name} gave no answer in {seconds:.0f} s. {said}".strip()) from None
         except (FileNotFoundError, PermissionError, NotADirectoryError) as error:
             raise Refused(_cannot_run(program, error)) from None
         except OSError as error:
             raise Busy(f"{program} cannot be started: {error.strerror}") from None
-        if done.returncode < 0:
-            raise AnswerLost(f"{name} was killed by signal {-done.returncode}")
-        if done.returncode:
-            said = os.fsdecode(done.stderr).strip()
+        said = _await_exit(process, name, seconds)
+        if process.returncode < 0:
+            raise AnswerLost(f"{name} was killed by signal {-process.returncode}")
+        if process.returncode:
             if said and name == "sbatch":
                 # A site's filter can give the cause on standard output, and leave sbatch an "Unspecified error".
                 raise output.failure(said, printed_before=text_of(printed))
-            raise output.failure(said or text_of(printed) or f"{name} exited {done.returncode}")
+            raise output.failure(said or text_of(printed) or f"{name} exited {process.returncode}")
+        # Slurm 24.11's squeue says this while the user's name does not resolve, lists nothing, and exits 0.
+        if name == "squeue" and "invalid user" in said.lower():
+            raise Busy(last_words(said))
         printed.seek(0)
         with open(printed.fileno(), encoding="utf-8", errors="surrogateescape", newline="\n", closefd=False) as lines:
             return parse(lines)
+
+
+def _await_exit(process: "subprocess.Popen[bytes]", name: str, seconds: float) -> str:
+    """Returns its standard error. On a full queue sbatch would go on trying for two minutes, and is stopped."""
+    deadline = time.monotonic() + seconds
+    with process:
+        while True:
+            try:
+                return os.fsdecode(process.communicate(timeout=min(GLANCE_SECONDS, seconds))[1]).strip()
+            except subprocess.TimeoutExpired as error:
+                said = os.fsdecode(error.stderr or b"")
+            is_queue_full = "sleeping and retrying" in said
+            if is_queue_full or time.monotonic() >= deadline:
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)  # with the real sbatch, if this is a site's wrapper
+                if is_queue_full:
+                    raise QueueFull(last_words(said))
+                raise AnswerLost(f"{name} gave no answer in {seconds:.0f} s. {last_words(said)}".strip())
 
 
 def _cannot_run(program: str, error: OSError) -> str:

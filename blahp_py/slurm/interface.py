@@ -62,11 +62,14 @@ class Slurm(Protocol):
     async def jobs(self, cluster: str) -> dict[str, SlurmJob]:
         """By id, all of this user's jobs that the controller remembers."""
 
+    async def look_up(self, cluster: str, ids: Sequence[str]) -> dict[str, SlurmJob]:
+        """Like `jobs`, but by id, and so also while the user's name cannot be resolved. It can cost Slurm more."""
+
     async def history(self, cluster: str, ids: Sequence[str], since: date) -> list[SlurmJob]:
         """This user's jobs with these ids in accounting, oldest first. An id can have been used more than once."""
 
-    async def cancel(self, cluster: str, ids: Sequence[str]) -> None:
-        """A job that has ended, or that Slurm has forgotten, is no error."""
+    async def cancel(self, cluster: str, ids: Sequence[str], name: str = "", only_pending: bool = False) -> None:
+        """Only a job with that name, if one is given. One that is left alone or has ended is no error."""
 
     async def hold(self, cluster: str, slurm_id: str) -> None:
         """Keeps a pending job from starting."""

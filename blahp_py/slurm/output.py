@@ -59,17 +59,25 @@ def submitted_job(output: str) -> tuple[str, str]:
 
 
 def squeue_jobs(lines: Iterable[str], separator: str) -> Iterator[SlurmJob]:
-    for row in _rows(lines, separator, len(SQUEUE_FIELDS)):
-        job_id, name, state, reason, status, preempted, restarts, submitted, started, ended, used, node = row[:12]
-        tres, cwd, partition = row[12:]
-        # PreemptTime can survive a requeue, and then belongs to an earlier run.
-        # A job that is only completing when an owner takes its node gets a preemption time too.
-        was_preempted = max(1, _number(started)) <= _number(preempted) <= (_number(ended) or _number(preempted))
-        yield SlurmJob(
-            job_id, name, _state(state), sys.intern(reason), *_exit_status(status), was_preempted,
-            _number(restarts), _number(submitted), _number(started), _number(ended), int(seconds(used)), _node(node),
-            *_cores_and_memory(tres), sys.intern(cwd), partition=sys.intern(partition),
-        )  # fmt: skip
+    return map(_squeue_job, _rows(lines, separator, len(SQUEUE_FIELDS)))
+
+
+def jobs_of_user(lines: Iterable[str], separator: str, uid: int) -> Iterator[SlurmJob]:
+    """Each row has the owner's number as one more field."""
+    return (_squeue_job(row[:-1]) for row in _rows(lines, separator, len(SQUEUE_FIELDS) + 1) if row[-1] == str(uid))
+
+
+def _squeue_job(row: list[str]) -> SlurmJob:
+    job_id, name, state, reason, status, preempted, restarts, submitted, started, ended, used, node = row[:12]
+    tres, cwd, partition = row[12:]
+    # PreemptTime can survive a requeue, and then belongs to an earlier run.
+    # A job that is only completing when an owner takes its node gets a preemption time too.
+    was_preempted = max(1, _number(started)) <= _number(preempted) <= (_number(ended) or _number(preempted))
+    return SlurmJob(
+        job_id, name, _state(state), sys.intern(reason), *_exit_status(status), was_preempted,
+        _number(restarts), _number(submitted), _number(started), _number(ended), int(seconds(used)), _node(node),
+        *_cores_and_memory(tres), sys.intern(cwd), partition=sys.intern(partition),
+    )  # fmt: skip
 
 
 def sacct_jobs(lines: Iterable[str], separator: str) -> Iterator[SlurmJob]:

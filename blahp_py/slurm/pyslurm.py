@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from blahp_py.concurrency.workers import Workers
+from blahp_py.concurrency.threads import Threads
 from blahp_py.config.loading import Config
 from blahp_py.host.memory_file import memory_file, text_of
 from blahp_py.slurm.channels import BROKEN, Channel, Connection, library_failure, seconds_until
@@ -25,12 +25,12 @@ _CHILD = Path(__file__).with_name("pyslurm_child.py").read_text()
 _ADVICE = "The site's admin must install the PySlurm that matches Slurm, or change slurm_transport"
 
 
-def pyslurm_channels(config: Config, workers: Workers) -> Callable[[], Channel]:
+def pyslurm_channels(config: Config, workers: Threads) -> Callable[[], Channel]:
     return lambda: _PySlurmChannel(config, workers)
 
 
 class _PySlurmChannel:
-    def __init__(self, config: Config, workers: Workers) -> None:
+    def __init__(self, config: Config, workers: Threads) -> None:
         self._config = config
         self._workers = workers
         self._child: _Child | None = None

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import urlsplit
 
-from blahp_py.concurrency.workers import Workers
+from blahp_py.concurrency.threads import Threads
 from blahp_py.config.loading import Config
 from blahp_py.host.account import user_name
 from blahp_py.slurm import http
@@ -37,7 +37,7 @@ class _NotLetIn(Exception):
     """The message is the server's."""
 
 
-def rest_channels(config: Config, workers: Workers) -> Callable[[], Channel]:
+def rest_channels(config: Config, workers: Threads) -> Callable[[], Channel]:
     server = _Server(config, workers)
     return lambda: _RestChannel(server)
 
@@ -45,7 +45,7 @@ def rest_channels(config: Config, workers: Workers) -> Callable[[], Channel]:
 class _Server:
     """What the channels to one slurmrestd share."""
 
-    def __init__(self, config: Config, workers: Workers) -> None:
+    def __init__(self, config: Config, workers: Threads) -> None:
         self.url = config.settings.slurmrestd_url
         self.name = f"slurmrestd at {self.url}" if self.url else "slurmrestd"
         self.version = API_VERSIONS[0]

@@ -6,7 +6,7 @@ import logging
 import time
 from collections.abc import Callable
 
-from blahp_py.concurrency.workers import Workers
+from blahp_py.concurrency.threads import Threads
 from blahp_py.config.loading import Config
 from blahp_py.slurm.channels import CHANNELS, Channel, ChannelPool
 from blahp_py.slurm.commands import Commands
@@ -29,7 +29,7 @@ class _Transports(Commands):
         super().__init__(current_config)
         self._pacer = Pacer(CHANNELS)
         self._channel_slots = asyncio.Semaphore(CHANNELS)
-        self._channel_workers = Workers("connect", 2 * CHANNELS)
+        self._channel_workers = Threads("connect", 2 * CHANNELS)
         self._opened: tuple[Config, ChannelPool] | None = None
         self._inherited: tuple[Config, dict[str, str]] | None = None
 
@@ -70,7 +70,7 @@ class _Transports(Commands):
         return pool
 
 
-def _channels(config: Config, workers: Workers) -> Callable[[], Channel]:
+def _channels(config: Config, workers: Threads) -> Callable[[], Channel]:
     if config.settings.slurm_transport == "pyslurm":
         return pyslurm_channels(config, workers)
     from blahp_py.slurm.rest import rest_channels  # Only a GAHP that needs h11 pays for its import.

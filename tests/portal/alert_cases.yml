@@ -125,3 +125,17 @@ tests:
         eval_time: 35m
         exp_samples:
           - {labels: '{alertname="BlahpBlackHole", gateway="ce1"}', value: 1}
+
+  - name: possible orphans that the gateway leaves to an admin
+    interval: 1m
+    input_series:
+      - {series: 'blahp_py_decisions_total{gateway="ce1", policy="orphans", action="brake"}', values: 0x9 1x100}
+      - {series: 'blahp_py_decisions_total{gateway="ce2", policy="node", action="block"}', values: 0x9 1x100}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 15m
+        exp_samples:
+          - {labels: '{alertname="BlahpOrphansLeft", gateway="ce1"}', value: 1}
+      - expr: *firing
+        eval_time: 90m
+        exp_samples: []

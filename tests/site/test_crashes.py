@@ -75,10 +75,12 @@ def test_a_wrapper_that_submits_twice_runs_the_payload_once():
     assert (len(slurm.jobs()), len(runs("twice"))) == (2, 1)
 
 
-def test_a_repeated_submission_adopts_until_the_id_is_named(gahp):
+def test_a_repeated_submission_adopts_until_the_job_is_cancelled(gahp):
     ad = ads.job_ad(Queue="parked")
     first = gahp.submit(ad)
     assert gahp.submit(ad) == first
+    assert gahp.status(first)["JobStatus"] == IDLE
+    assert gahp.submit(ad) == first, "as from a schedd that was restored from a backup"
     assert gahp.submit({**ad, "Arguments": "another job with a forged JobDirectory"}) != first
     gahp.cancel(first)
     released = gahp.submit(ad)
@@ -129,7 +131,7 @@ def test_a_job_removed_while_the_gahp_is_down_is_cancelled():
     stall.unlink()
 
     expected = {saved_in_slurm, slurm.job_id(condor.gahp_id(wanted))}
-    site.wait(lambda: set(slurm.jobs("pending")) == expected, "the orphan to be cancelled", 50)
+    site.wait(lambda: set(slurm.jobs("pending")) == expected, "the orphan to be cancelled")
     assert len(slurm.jobs()) == 3
 
 

@@ -128,45 +128,7 @@ def test_a_release_runs_the_job_again_though_the_ledger_lost_its_cancel(loss):
             gahp.crash()
     if loss == "deleted":
         delete_ledger()
+    faults.wrap_command("scancel", 'exec /usr/bin/scancel "$@"')
     with Gahp() as gahp:
         assert gahp.submit(ad) != cancelled
-
-
-def test_a_release_runs_the_job_again_though_its_cancel_found_neither_ledger_nor_slurm():
-    gahp, ad = Gahp(), ads.job_ad(Queue="parked")
-    cancelled = gahp.submit(ad)
-    gahp.crash()
-    delete_ledger()
-    site.stop("slurmctld")
-    with Gahp() as gahp:
-        gahp.cancel(cancelled)
-        site.start("slurmctld")
-        assert slurm.job_id(gahp.submit(ad)) != slurm.job_id(cancelled)
-
-
-def test_each_release_runs_the_job_again_though_the_ledger_and_slurm_have_forgotten_it():
-    slurm.configure("MinJobAge=2")
-    gahp, ad = Gahp(), ads.job_ad("echo ran >>~/runs")
-    forgotten = gahp.submit(ad)
-    gahp.crash()
-    site.wait(lambda: not slurm.jobs(), "Slurm to forget the job", 150)
-    delete_ledger()
-    with Gahp() as gahp:
-        gahp.cancel(forgotten)
-        assert [gahp.run(ad)["ExitCode"] for _ in range(2)] == [0, 0]
-    assert ads.output(ad, "/home/pilot/runs") == "ran\n" * 3
-
-
-@pytest.mark.parametrize("ledger", ["kept", "deleted"])
-def test_an_admins_cancel_stands_when_the_submission_is_repeated(ledger):
-    gahp, ad = Gahp(), ads.job_ad("echo ready; sleep 600")
-    job = gahp.submit(ad)
-    site.wait(lambda: ads.output(ad), "the payload to start")
-    gahp.crash()
-    site.run("scancel", slurm.job_id(job))
-    if ledger == "deleted":
-        delete_ledger()
-    with Gahp() as gahp:
-        adopted = gahp.submit(ad)
-        assert slurm.job_id(adopted) == slurm.job_id(job)
-        assert "by an admin" in gahp.final_status(adopted)["HoldReason"]
+        assert slurm.field(cancelled, "State") == "CANCELLED", "two runs of the job overlap"

@@ -3,11 +3,12 @@
 import re
 import signal
 import time
+from pathlib import Path
 
 import pytest
 
-from tests.support import ads, faults, site, slurm
-from tests.support.gridmanager import IDLE, REMOVED, RUNNING, Gahp, ad_text
+from tests.support import ads, condor, faults, site, slurm
+from tests.support.gridmanager import IDLE, REMOVED, RUNNING, STDERR_LOG, Gahp, ad_text
 
 
 def await_result(gahp, number):
@@ -67,29 +68,77 @@ def test_a_frozen_controller_loses_answers_but_no_job_is_doubled():
         site.wait(lambda: slurm.jobs("pending") == ids, "Slurm to hold those five jobs alone")
 
 
+def limit_submissions(count):
+    site.sh("sacctmgr -i add account grid; sacctmgr -i add user hpc account=grid")
+    site.sh(f"sacctmgr -i add user pilot account=grid MaxSubmitJobs={count}")
+
+
 @pytest.mark.both_suites
 @pytest.mark.site("dbd", "slurm")
 def test_a_submit_limit_and_a_full_queue_are_sat_out():
-    site.sh("sacctmgr -i add account grid; sacctmgr -i add user pilot account=grid MaxSubmitJobs=1")
-    site.sh("sacctmgr -i add user hpc account=grid")
+    limit_submissions(1)
     slurm.configure("AccountingStorageEnforce=associations,limits", "MaxJobCount=5", "MinJobAge=2", without="MaxJobC")
+
+    def refusals():
+        return sum(row["errors"] for row in faults.ledger_rows("SELECT * FROM slurm_calls WHERE operation = 'submit'"))
+
     with Gahp() as gahp:
         first = gahp.submit(ads.job_ad(Queue="parked"))
         second = gahp.send("BLAH_JOB_SUBMIT", ad_text(ads.job_ad(Queue="parked")))
-        refusals = "SELECT * FROM slurm_calls WHERE operation = 'submit' AND errors > 1"
-        site.wait(lambda: faults.ledger_rows(refusals), "Slurm to refuse twice")
+        site.wait(lambda: refusals() > 1, "Slurm to refuse twice")
         site.sh("sacctmgr -i modify user pilot set MaxSubmitJobs=-1")
-        assert await_result(gahp, second)[0] == "0"
+        assert slurm.field(await_result(gahp, second)[2], "State") == "PENDING"
 
         # Releases differ by one in how many jobs MaxJobCount lets in.
         flood = "timeout 5 sbatch --parsable -p parked -o /dev/null --wrap true"
-        owners = site.sh(f"while {flood}; do :; done", "hpc").split()
+        owners, before = site.sh(f"while {flood}; do :; done", "hpc").split(), refusals()
         third = gahp.send("BLAH_JOB_SUBMIT", ad_text(ads.job_ad(Queue="parked")))
-        site.wait(lambda: site.processes("pilot", "sbatch"), "sbatch to wait for room")
+        site.wait(lambda: refusals() > before, "sbatch to be stopped, where it would wait for room")
         assert gahp.status(first)["JobStatus"] == IDLE
         site.run("scancel", *owners)
         assert await_result(gahp, third)[0] == "0"
-    assert len(slurm.jobs("pending")) == 3
+    site.wait(lambda: len(slurm.jobs("pending")) == 3, "the three jobs")
+
+
+@pytest.mark.both_suites
+@pytest.mark.site("dbd", "slurm", "condor", timeout=500)
+def test_at_a_submit_limit_no_job_is_held_and_a_removal_gets_through():
+    limit_submissions(1)
+    slurm.configure("AccountingStorageEnforce=associations,limits")
+    running = condor.submit_to_grid("sleep 600")
+    in_slurm = condor.gahp_id(running)
+    parked = "universe = grid\ngrid_resource = batch slurm\nbatch_queue = parked\nexecutable = /bin/true\nqueue 70"
+    cluster = site.run("condor_submit", "-terse", user="pilot", cwd="/home/pilot", input=parked).stdout.partition(".")[
+        0
+    ]
+    has_id = f'ClusterId == {cluster} && regexp(" slurm/", GridJobId)'
+    site.wait(lambda: len(condor.queue(has_id)) >= 60, "all but ten jobs to have an id")
+
+    site.run("condor_rm", running, f"{cluster}.69")
+    slurm.await_state(in_slurm, "CANCELLED")
+    for process in condor.gridmanager_and_gahp():
+        site.run("kill", "-KILL", process, check=False)
+    site.wait(lambda: len(condor.queue(has_id)) >= 59 and slurm.jobs("pending"), "one job to take the free place")
+    site.sh("sacctmgr -i modify user pilot set MaxSubmitJobs=-1")
+    site.wait(lambda: len(slurm.jobs("pending")) == len(condor.queue(has_id)) == 69, "all jobs to reach Slurm", 200)
+    assert {job["JobStatus"] for job in condor.queue()} == {condor.IDLE}
+    assert len(set(site.sh("squeue -ah -t pending -o %j").split())) == 69
+
+    site.run("condor_rm", cluster)
+    site.wait(lambda: not slurm.jobs("pending") and not condor.queue(), "the jobs to go")
+
+
+def test_submissions_go_on_after_a_time_in_which_no_thread_can_start(gahp):
+    gahp.call("BLAH_PING", "slurm")
+    site.run("prlimit", f"--pid={gahp.process.pid}", "--nproc=1:", user="pilot")
+    numbers = {gahp.send("BLAH_JOB_SUBMIT", ad_text(ads.job_ad(Queue="parked"))) for _ in range(5)}
+    site.wait(lambda: "no thread can be started" in Path(STDERR_LOG).read_text(), "the limit to bite")
+    site.run("prlimit", f"--pid={gahp.process.pid}", "--nproc=5000:", user="pilot")
+    results = []
+    while len(results) < len(numbers):
+        results += gahp.results()
+    assert [code for _, code, _, _ in results] == ["0"] * 5
+    assert gahp.run(ads.job_ad("exit 3"))["ExitCode"] == 3
 
 
 def test_a_refusal_quotes_slurm_and_leaves_nothing(gahp):

@@ -4,12 +4,13 @@ import os
 import sqlite3
 import sys
 import time
+from dataclasses import dataclass
 
 from blahp_py.archive.copying.history import HistorySource
 from blahp_py.archive.copying.job_queue import QueueSource
 from blahp_py.archive.copying.ledgers import LedgerSource
 from blahp_py.archive.sync import Syncer
-from blahp_py.job.attempt import Attempt, End, Outcome, State
+from blahp_py.job.attempt import Attempt, End, InCondor, InSlurm, Outcome, State
 from blahp_py.ledger import schema
 from blahp_py.ledger.records import Event, Submission
 
@@ -17,6 +18,29 @@ BLAHP_PY = [sys.executable, "-c", "from blahp_py.admin.main import main; main()"
 DAY = 86400
 # Yesterday's midnight in UTC.
 T0 = int(time.time() // DAY - 1) * DAY
+
+
+@dataclass
+class Row:
+    """An attempt that a test can change in place."""
+
+    tag: str
+    created_at: float
+    job_key: str = ""
+    cluster: str = ""
+    slurm_id: str | None = None
+    gahp_id: str | None = None
+    state: State = State.UNKNOWN
+    node: str = ""
+    cores: int = 0
+    started_at: float = 0
+    restarts: int = 0
+    outcome: Outcome | None = None
+
+    def attempt(self):
+        slurm = InSlurm(self.cluster, self.slurm_id, self.state, "", self.node, self.cores, 0, self.started_at)
+        slurm, condor = slurm._replace(restarts=self.restarts), InCondor(self.gahp_id)
+        return Attempt(self.tag, self.created_at, self.job_key, "/home", 1, slurm, condor, outcome=self.outcome)
 
 
 class Ledger:
@@ -33,7 +57,7 @@ class Ledger:
         slurm_id = slurm_id or 100 + number
         tag, condor_id = f"{number + 1}.0_bp1_{number:016x}_{slurm_id:06x}", f"{number + 1}.0"
         gahp_id = f"slurm/20260101/{slurm_id}" + (f"@{cluster}" if cluster else "")
-        attempt = Attempt(tag, at, "key", "/home", 1, cluster, str(slurm_id), gahp_id, state=State.PENDING)
+        attempt = Row(tag, at, "key", cluster, str(slurm_id), gahp_id, state=State.PENDING)
         who = (f"{number}.0", self.source.username, vo, "", "")
         submission = Submission(tag, "", condor_id, *who, "backfill", vo, cores, 2000, 3600, None, "/run", script)
         self.connection.execute(schema.SAVE_SUBMISSION, schema.submission_row(submission))
@@ -59,7 +83,7 @@ class Ledger:
         self.connection.execute(schema.SAVE_DECISION, schema.decision_row(decision))
 
     def save(self, attempt, at, kind, detail=""):
-        self.connection.execute(schema.SAVE_ATTEMPT, schema.attempt_row(attempt))
+        self.connection.execute(schema.SAVE_ATTEMPT, schema.attempt_row(attempt.attempt()))
         self.connection.execute(schema.SAVE_EVENT, schema.event_row(Event(attempt.tag, at, kind, detail)))
         return attempt
 

@@ -6,10 +6,10 @@ import socket
 
 import pytest
 
+from blahp_py.adapters.apel import write_apel_record
 from blahp_py.config.checking import with_setting
 from blahp_py.config.settings import Settings
-from blahp_py.gateway.submitting.apel import write_apel_record
-from blahp_py.job.attempt import Attempt
+from blahp_py.job.attempt import Attempt, InSlurm
 from blahp_py.ledger.records import Submission
 from blahp_py.translate.ad import SubmitAd
 
@@ -31,7 +31,7 @@ USUAL = f"{socket.gethostname()}:2119/blah-slurm-"
 def test_the_ce_id_is_blahpds_wherever_the_job_went(tmp_path, attributes, ce_id):
     settings = Settings(blahpd_accounting_info_log=str(tmp_path / "log"))
     settings = with_setting(settings, "pools", {"spread": {"targets": {"chosen@beta": 1}}})
-    attempt = Attempt("tag", 0, cluster="beta", gahp_id="slurm/20260101/7@beta")
+    attempt = Attempt("tag", 0, slurm=InSlurm("beta", "7"))
     blank = dict.fromkeys((field.name for field in dataclasses.fields(Submission)), "")
     write_apel_record(settings, SubmitAd(f"[{attributes}]"), attempt, Submission(**blank | {"partition": "chosen"}))
     [log] = tmp_path.iterdir()

@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 from blahp_py.guard.black_holes import LONGEST_BLOCK, Detector, Rules
 from blahp_py.guard.blocks import TRIAL_SECONDS, Blocks, is_own
 from blahp_py.guard.runs import Result, Run, run_of
-from blahp_py.job.attempt import Attempt, End, Outcome
+from blahp_py.job.attempt import Attempt, End, InCondor, InSlurm, Outcome
 from blahp_py.job.slurm_job import SlurmJob
 from blahp_py.job.tag import Tag
 from blahp_py.ledger.records import Decision
 
 NODES = [f"n{number}" for number in range(1, 9)]
-TAG = str(Tag.new("1.0", "0" * 16))
+TAG = str(Tag("1.0", "0" * 16, "abcdef"))
 
 
 class World:
@@ -209,8 +209,11 @@ def test_only_a_quick_failure_of_its_own_counts(state, was_preempted, elapsed):
 
 
 def test_a_job_that_was_meant_to_fail_says_nothing_of_its_node():
-    wanted = Attempt(TAG, 0, slurm_id="1")
-    cancelled, twin = Attempt(TAG, 0, slurm_id="1", cancel_at=5), Attempt(TAG, 0, slurm_id="2")
+    wanted = Attempt(TAG, 0, slurm=InSlurm(id="1"))
+    cancelled, twin = (
+        Attempt(TAG, 0, slurm=InSlurm(id="1"), condor=InCondor(cancel_at=5)),
+        Attempt(TAG, 0, slurm=InSlurm(id="2")),
+    )
     withdrawn = Attempt(TAG, 0, outcome=Outcome(End.NOT_SUBMITTED, ""))
     assert result_of(wanted, exit_code=1) is Result.FAILED
     assert result_of(wanted, exit_code=75) is result_of(exit_code=75) is None
@@ -218,7 +221,7 @@ def test_a_job_that_was_meant_to_fail_says_nothing_of_its_node():
 
 
 def test_a_failure_to_launch_is_the_nodes_only_if_the_gateway_sees_the_folder():
-    attempt = Attempt(TAG, 0, slurm_id="1")
+    attempt = Attempt(TAG, 0, slurm=InSlurm(id="1"))
     assert result_of(attempt, has_folder=True, signal=53) is result_of(state="NODE_FAIL") is Result.NODE_FAULT
     assert result_of(attempt, signal=53) is Result.FAILED
     assert result_of(signal=53) is None

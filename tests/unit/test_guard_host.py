@@ -1,18 +1,17 @@
 """The whole node guard over a host in memory, in virtual time: what it logs, and when it sleeps."""
 
 import asyncio
-import dataclasses
 import selectors
 from random import Random
 
 from blahp_py.config.settings import Settings
 from blahp_py.guard.node_guard import NodeGuard
-from blahp_py.job.attempt import Attempt, State
+from blahp_py.job.attempt import Attempt, InSlurm, State
 from blahp_py.job.evidence import Phase
 from blahp_py.job.slurm_job import SlurmJob
 from blahp_py.job.tag import Tag
 
-TAG = str(Tag.new("1.0", "0" * 16))
+TAG = str(Tag("1.0", "0" * 16, "abcdef"))
 START = 1_000_000
 
 
@@ -121,8 +120,8 @@ def test_it_ticks_only_while_a_job_is_queued_or_young():
 
     async def scenario(guard):
         for state in State.PENDING, State.HELD, State.RUNNING:
-            attempt = Attempt(TAG, START, job_key="key", slurm_id="1", started_at=host.now())
-            host.attempts[TAG], host.ticks = dataclasses.replace(attempt, state=state), 0
+            attempt = Attempt(TAG, START, job_key="key", slurm=InSlurm(id="1", state=state, started_at=host.now()))
+            host.attempts[TAG], host.ticks = attempt, 0
             guard.on_listing("", {})
             await asyncio.sleep(1000)
             ticks.append(round(host.ticks, -1))

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from blahp_py.slurm import http, rest
 from blahp_py.slurm.channels import BROKEN, library_failure
 from blahp_py.slurm.description import NeedsSbatch, describe
-from blahp_py.slurm.interface import AnswerLost, BatchJob, Busy, Refused
+from blahp_py.slurm.interface import AnswerLost, BatchJob, Busy, QueueFull, Refused
 from blahp_py.slurm.pacing import Pacer
 from blahp_py.translate.quoting import directive_word
 
@@ -85,7 +85,7 @@ def test_the_users_own_token_stays_out_of_the_job():
 @pytest.mark.parametrize(
     ("said", "kind"),
     [
-        ("MaxJobCount limit reached", Busy),
+        ("MaxJobCount limit reached", QueueFull),
         ("Protocol authentication error", Busy),
         ("Unexpected missing socket error", AnswerLost),
         ("Invalid account or account/partition combination specified", Refused),

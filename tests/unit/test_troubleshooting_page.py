@@ -10,7 +10,15 @@ from tests.unit.test_reference_pages import ROOT, first_column
 PHRASES = first_column("troubleshooting.md", "The site", "The job", "Held after it reached Slurm")
 MODULES = [
     ast.parse(path.read_text())
-    for pattern in ("errors.py", "gateway/**/*.py", "guard/node*.py", "job/*.py", "protocol/*.py", "translate/*.py")
+    for pattern in (
+        "errors.py",
+        "adapters/*.py",
+        "gateway/**/*.py",
+        "guard/node*.py",
+        "job/*.py",
+        "protocol/*.py",
+        "translate/*.py",
+    )
     for path in sorted(ROOT.glob(f"blahp_py/{pattern}"))
 ]
 # A failed ping or hold request holds nothing, and a gridmanager that has left reads nothing.
@@ -47,5 +55,5 @@ def test_each_reason_has_a_row():
 
 def test_each_row_has_a_reason():
     texts = [wording(node) for module in MODULES for node in ast.walk(module)]
-    texts += [path.read_text() for path in (ROOT / "templates/job.sh.j2", *ROOT.glob("job_router/condor/*"))]
+    texts += [path.read_text() for path in (*ROOT.glob("templates/*"), *ROOT.glob("job_router/condor/*"))]
     assert [part for phrase in PHRASES for part in phrase.split(" … ") if not any(part in text for text in texts)] == []

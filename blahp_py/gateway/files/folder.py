@@ -8,13 +8,12 @@ import errno
 import os
 import shutil
 import stat
-from dataclasses import dataclass
 from pathlib import Path
 
 from blahp_py.errors import GatewayError
 from blahp_py.host.account import user_name
 from blahp_py.job.attempt import Attempt
-from blahp_py.job.evidence import Evidence, Phase
+from blahp_py.job.evidence import Evidence, Phase, Trace
 from blahp_py.job.exit_record import parse_exit_record, shows_oom_kill, state_in_log
 from blahp_py.job.tag import Tag
 from blahp_py.text import excerpt
@@ -23,16 +22,6 @@ from blahp_py.translate.placement import Placement, job_folder
 MAX_RECORD_SIZE = 1 << 20
 _LATE_FILES = (".log", ".spent", ".orphan")
 _ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG)
-
-
-@dataclass(frozen=True, slots=True)
-class Trace:
-    """What the job's folder says of one of its attempts."""
-
-    tag: Tag
-    queue: str
-    is_spent: bool
-    is_orphaned: bool
 
 
 def placement_of(attempt: Attempt) -> Placement:

@@ -69,6 +69,12 @@ groups:
         annotations:
           summary: "Jobs from {{ $labels.gateway }} keep failing on a node. See blahp-py nodes, and tell its owners."
 
+      - alert: BlahpOrphansLeft
+        expr: increase(blahp_py_decisions_total{policy="orphans"}[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.gateway }} has jobs in Slurm that HTCondor may not want. See blahp-py audit."
+
       # Owners may well fill the cluster for hours.
       - alert: BlahpNothingRuns
         expr: |

@@ -21,8 +21,8 @@ from blahp_py.archive.jobs import JobFilter, list_attempts, list_condor_jobs
 from blahp_py.archive.location import ArchiveError
 from blahp_py.archive.revision import REVISION
 from blahp_py.archive.trace import find_jobs, script_of
-from blahp_py.job.attempt import Attempt, State
-from tests.support.archive import DAY, T0, Gateway, Ledger, history_record, routed_records
+from blahp_py.job.attempt import State
+from tests.support.archive import DAY, T0, Gateway, Ledger, Row, history_record, routed_records
 
 
 def attempts(archive, **wanted):
@@ -105,7 +105,7 @@ def test_a_new_ledger_takes_nothing_away(gateway, archive):
     old.source.path.unlink()
 
     new = Ledger(old.source.path)
-    stand_in = Attempt(attempt.gahp_id, T0 + 100, slurm_id="101", gahp_id=attempt.gahp_id, state=State.RUNNING)
+    stand_in = Row(attempt.gahp_id, T0 + 100, slurm_id="101", gahp_id=attempt.gahp_id, state=State.RUNNING)
     new.save(stand_in, T0 + 100, "running")
     new.connection.execute("INSERT INTO slurm_calls VALUES ('jobs', 2, 2, 1, NULL)")
     gateway.sync()

@@ -18,8 +18,8 @@ from blahp_py.archive import reports
 from blahp_py.archive.database import Archive
 from blahp_py.archive.time_series import time_series
 from blahp_py.archive.trace import find_jobs
-from blahp_py.job.attempt import Attempt, End
-from tests.support.archive import BLAHP_PY, DAY, T0, Gateway, history_record, routed_records
+from blahp_py.job.attempt import End
+from tests.support.archive import BLAHP_PY, DAY, T0, Gateway, Row, history_record, routed_records
 
 
 @pytest.fixture
@@ -99,7 +99,7 @@ def test_a_reused_id_gives_separate_jobs(gateway, archive):
 
 def test_a_job_of_blahpd_s_is_linked_through_its_gahp_id(gateway, archive):
     ledger, gahp_id = gateway.ledger(), "slurm/20260101/101"
-    ledger.end(ledger.start(Attempt(gahp_id, T0, slurm_id="101", gahp_id=gahp_id)))
+    ledger.end(ledger.start(Row(gahp_id, T0, slurm_id="101", gahp_id=gahp_id)))
     gateway.append(gateway.history, routed_records(1))
     gateway.sync()
     (job,) = find_jobs(archive, "101")

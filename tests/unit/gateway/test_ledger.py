@@ -2,14 +2,19 @@
 
 import asyncio
 import contextlib
-import dataclasses
 import sqlite3
 import time
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from blahp_py.job.attempt import Attempt, End, Outcome, State
+from blahp_py.concurrency.threads import Threads
+from blahp_py.job.attempt import Attempt, End, InCondor, InFolder, InSlurm, Outcome, State
+from blahp_py.job.merging import merge
+from blahp_py.ledger import schema
+from blahp_py.ledger.database import Database
 from blahp_py.ledger.ledger import Ledger, LedgerUnavailable
 
 FORMAT_1 = Path(__file__).with_name("ledger-format-1.sql")
@@ -19,7 +24,7 @@ FORMAT_1 = Path(__file__).with_name("ledger-format-1.sql")
 def in_ledger(tmp_path):
     def run(work):
         async def opened():
-            return await work(Ledger(lambda: tmp_path, on_new_file=lambda: None))
+            return await work(Ledger(Database(lambda: tmp_path), Threads("ledger", 1).run))
 
         return asyncio.run(opened())
 
@@ -31,26 +36,49 @@ def execute(folder, script):
         connection.executescript(script)
 
 
-def test_a_stale_copy_undoes_nothing(in_ledger):
-    fresh = Attempt("tag", 1, "key", "/home/\udcff", 5, slurm_id="42", gahp_id="id", named_at=2, state=State.ENDED)
-    fresh.outcome = Outcome(End.EXITED, "Exited", 0)
-    stale = Attempt("tag", 1, "key", "/home/\udcff", 4, state=State.PENDING, outcome=Outcome(End.UNKNOWN, "?", None, 9))
+def merged_by_sql(*copies):
+    with contextlib.closing(sqlite3.connect(":memory:", isolation_level=None)) as connection:
+        schema.prepare(connection)
+        connection.executemany(schema.SAVE_ATTEMPT, map(schema.attempt_row, copies))
+        return schema.attempt_from(connection.execute(schema.SELECT_ATTEMPTS).fetchone())
 
-    async def save_both(ledger):
-        for copy in fresh, stale:
-            ledger.save(copy)
-            assert await ledger.flush()
-        return await ledger.with_gahp_id("id")
 
-    [stored] = in_ledger(save_both)
-    stored_fields = [field.name for field in dataclasses.fields(Attempt) if field.init]
-    assert [getattr(stored, name) for name in stored_fields] == [getattr(fresh, name) for name in stored_fields]
+def test_a_stale_copy_undoes_nothing():
+    slurm, condor = InSlurm(id="43", state=State.ENDED), InCondor("id", named_at=2)
+    fresh = Attempt("tag", 1, "key", "/home/\udcff", 5, slurm, condor, outcome=Outcome(End.EXITED, "Exited", 0))
+    stale = Attempt("tag", 1, "key", "/home/\udcff", 4, InSlurm(id="42", state=State.PENDING))
+    assert merged_by_sql(fresh, stale) == fresh
+    assert merged_by_sql(fresh, stale._replace(outcome=Outcome(End.UNKNOWN, "?", None, 9))) == fresh
+    assert merged_by_sql(stale, fresh, stale) == fresh
+
+
+def copy_of(session, slurm, condor, closed_at, end):
+    slurm = slurm._replace(state=State.ENDED) if end else slurm
+    return Attempt("tag", 1, "key", "/home", session, slurm, condor, InFolder(closed_at), end and Outcome(end, "why"))
+
+
+times, live_states = st.sampled_from([None, 1.0, 2.0]), st.sampled_from([*State][:-1])
+in_slurm = st.tuples(st.sampled_from(["", "beta"]), st.sampled_from([None, "1", "2"]), live_states, st.text("ab"))
+in_condor = st.tuples(st.sampled_from([None, "a", "b"]), times, times, times, times, st.none() | st.sampled_from(End))
+copies = st.builds(
+    copy_of,
+    st.integers(0, 3),
+    in_slurm.map(lambda fields: InSlurm(*fields)),
+    in_condor.map(lambda fields: InCondor(*fields)),
+    times,
+    st.none() | st.sampled_from(End),
+)
+
+
+@given(copies, copies)
+def test_the_ledger_and_memory_merge_alike(stored, own):
+    assert merged_by_sql(stored, own) == merge(stored, own)
 
 
 def test_only_what_was_closed_long_ago_is_pruned(in_ledger):
     async def prune(ledger):
         for tag, closed_at in ("old", 10), ("open", None), ("recent", time.time()):
-            ledger.save(Attempt(tag, 1, "key", closed_at=closed_at), "created")
+            ledger.save(Attempt(tag, 1, "key", folder=InFolder(closed_at)), 1, [("created", "")])
         ledger.prune(before=time.time() - 100)
         await ledger.flush()
         return await ledger.with_job_key("key")
@@ -61,7 +89,7 @@ def test_only_what_was_closed_long_ago_is_pruned(in_ledger):
 def test_format_1_opens(in_ledger, tmp_path):
     execute(tmp_path, FORMAT_1.read_text())
     [attempt] = in_ledger(lambda ledger: ledger.with_gahp_id("slurm/20270115/1"))
-    assert (attempt.slurm_id, attempt.outcome.end, attempt.outcome.exit_code) == ("1", End.EXITED, 1)
+    assert (attempt.slurm.id, attempt.outcome.end, attempt.outcome.exit_code) == ("1", End.EXITED, 1)
 
 
 def test_a_later_releases_file_is_left_untouched(in_ledger, tmp_path):

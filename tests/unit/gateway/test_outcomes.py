@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from blahp_py.job import status
-from blahp_py.job.attempt import Attempt, End, Outcome
+from blahp_py.job.attempt import Attempt, End, InCondor, InSlurm, Outcome
 from blahp_py.job.evidence import Evidence
 from blahp_py.job.exit_record import parse_exit_record, shows_oom_kill, state_in_log
 from blahp_py.job.outcomes import decide
@@ -20,8 +20,9 @@ OOM_KILL = "error: Detected 1 oom_kill event in StepId=42.batch. Some of the ste
 FORGOTTEN, NO_FOLDER, UNCLAIMED = None, Evidence(), Evidence(exists=True)
 
 
-def ours(**facts):
-    return Attempt("7.0_bp1_0123456789abcdef_abcdef", 900, "0123456789abcdef", slurm_id="42", **facts)
+def ours(restarts=0, **in_condor):
+    slurm, condor = InSlurm(id="42", restarts=restarts), InCondor(**in_condor)
+    return Attempt("7.0_bp1_0123456789abcdef_abcdef", 900, "0123456789abcdef", slurm=slurm, condor=condor)
 
 
 def slurm(state, **facts):
@@ -114,7 +115,7 @@ def test_a_cancel_that_came_too_late_does_not_hide_the_end():
 
 
 def test_blahpds_jobs_keep_the_exit_codes_that_are_special_to_our_script():
-    foreign = Attempt("slurm/20260101/42", 0, slurm_id="42")
+    foreign = Attempt("slurm/20260101/42", 0, slurm=InSlurm(id="42"))
     assert decide(foreign, slurm("FAILED", exit_code=75), NO_FOLDER, 0).exit_code == 75
 
 

@@ -7,11 +7,11 @@ import os
 import re
 from pathlib import Path
 
+from blahp_py.adapters.apel import ce_id
 from blahp_py.admin.common.tools import as_user, can_act_as, run_tool
 from blahp_py.admin.doctor.finding import Findings, fault, warning
 from blahp_py.admin.doctor.survey import Survey
 from blahp_py.errors import GatewayError
-from blahp_py.gateway.submitting.apel import ce_id
 
 CLIENT_FILE, PARSER_FILE = Path("/etc/apel/client.cfg"), Path("/etc/apel/parser.cfg")
 SAMPLE_BYTES = 1 << 22

@@ -1,0 +1,1 @@
+"""The gateway's ports on a real host: its files, its schedd, its configuration and its clock."""

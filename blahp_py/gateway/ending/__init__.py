@@ -1,1 +1,0 @@
-"""Ends jobs that must go, and tells truly how each has ended."""

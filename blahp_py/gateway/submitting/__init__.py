@@ -1,1 +1,0 @@
-"""Gets a job into Slurm exactly once."""

@@ -1,1 +1,0 @@
-"""Follows live jobs, at a bounded cost to Slurm."""
