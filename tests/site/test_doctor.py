@@ -16,13 +16,17 @@ SETTINGS = "/etc/blahp-py/config.d/50-site.toml"
 TEMPLATE = "/etc/blahp-py/templates/directives.j2"
 SITE_SCRIPT = "/etc/blahp/slurm_local_submit_attributes.sh"
 EXTENDS = '{% extends "default/directives.j2" %}\n'
-# blahp-py, with a probe that waits for the seconds that come next, and not for three minutes.
-IMPATIENT = (
-    sys.executable,
-    "-c",
-    "import sys; from blahp_py.admin import main; from blahp_py.admin.doctor import probe\n"
-    "probe.WAIT_SECONDS = int(sys.argv.pop(1)); main.main()",
-)
+# blahp-py, with a probe whose time runs out as soon as a shell command, the next argument, succeeds.
+_IMPATIENT = """
+import itertools, os, sys, time, types
+from blahp_py.admin import main
+from blahp_py.admin.doctor import probe
+condition = sys.argv.pop(1)
+clock = itertools.chain([0], iter(lambda: 0 if os.system(condition) else 1e9, None))
+probe.time = types.SimpleNamespace(sleep=time.sleep, monotonic=lambda: next(clock))
+main.main()
+"""
+IMPATIENT = (sys.executable, "-c", _IMPATIENT)
 
 
 def set_condor(*lines):
@@ -345,11 +349,12 @@ def test_the_probe_says_where_a_job_stops():
     probe().expect(("probe fault", "Slurm refused", "GridmanagerLog"))
 
     condor.configure("BACKFILL_PARTITION = parked")
-    probe(*IMPATIENT, 45).expect(("probe warning", "reached Slurm", ""))
+    in_slurm = """condor_q -allusers -constraint 'remote_Queue == "parked"' -af GridJobId | grep -q slurm/"""
+    probe(*IMPATIENT, in_slurm).expect(("probe warning", "reached Slurm", ""))
     site.wait(lambda: slurm.jobs("CANCELLED") and not slurm.jobs("PENDING"), "the probe's end in Slurm")
 
     condor.configure("JOB_ROUTER_SOURCE_JOB_CONSTRAINT = false")
-    probe(*IMPATIENT, 1).expect(("probe fault", "did not route", "JobRouterLog"))
+    probe(*IMPATIENT, "true").expect(("probe fault", "did not route", "JobRouterLog"))
 
     condor.configure("BACKFILL_MAX_MINUTES = 1")
     probe().expect(("probe fault", "The schedd refused the probe", "SchedLog"))

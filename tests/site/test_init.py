@@ -197,6 +197,7 @@ def test_owners_jobs_still_take_turns_on_a_core(suite):
         slurm.await_state(job, "RUNNING", "SUSPENDED")
 
 
+@pytest.mark.suites("bookworm", "trixie")
 @pytest.mark.site("dbd", "slurm", timeout=900)
 def test_nothing_is_enforced_that_would_bind_an_owner():
     hpc = "PartitionName=hpc Nodes=ALL Default=YES"

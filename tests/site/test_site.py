@@ -54,7 +54,7 @@ def test_stock_timers_are_the_defaults():
 
 
 @pytest.mark.suites("forky")
-@pytest.mark.site()
+@pytest.mark.site
 def test_guests_that_cannot_boot_say_why():
     site.write("/usr/local/bin/linux.uml", "#!/bin/sh\necho seccomp is refused\nexit 1\n", mode=0o755)
     done = site.run(CHECKOUT / "container/guests", "true", check=False)
