@@ -229,4 +229,5 @@ class Checks:
         if not run.folder.has_ended and not self._world.plan.has_accounting:
             return True  # Nothing shows a later GAHP that the job was in its own Slurm.
         ended = host.connection.execute("SELECT ended_at FROM attempts WHERE tag = ?", [run.tag]).fetchone()
-        return ended is not None and ended[0] is not None and not run.is_cancelled
+        knows_of_cancel = run.is_cancelled and not host.has_lost_entries
+        return ended is not None and ended[0] is not None and not knows_of_cancel

@@ -5,6 +5,7 @@ from collections import Counter
 from datetime import date
 from random import Random
 
+from blahp_py.job.life import stage_of
 from tests.simulation.checks import Checks, Violation
 from tests.simulation.faults import FAULTS
 from tests.simulation.folders import FileSystem
@@ -33,6 +34,7 @@ class World:
         self.proxies_copied, self.failed_nodes = set(), set()
         self.violation, self.strikes = None, Counter()
         self.last_restart = 0
+        self._beliefs = []
         self.schedds = [Schedd(self, "ce1", Host(self))]
         if plan.second_gateway == "on another host":
             self.schedds.append(Schedd(self, "ce2", Host(self)))
@@ -82,6 +84,7 @@ class World:
     def fail(self, violation):
         if not self.loop.is_over:
             self.violation, self.loop.is_over = violation, True
+            self._beliefs = list(_beliefs_about(violation.job)) if violation.job else []
 
     def any_schedd(self):
         return self.chance.choice(self.schedds)
@@ -165,7 +168,15 @@ class World:
                 lines.append(f"{at - START:9.3f}  {job} {line}")
             elif subject is None or (subject == "log" and not _is_about_another(line, job)):
                 lines.append(f"{at - START:9.3f}  {line}")
-        return "\n".join([*lines, f"{self.loop.now - START:9.3f}  VIOLATION {job or ''} {self.violation}"])
+        lines.append(f"{self.loop.now - START:9.3f}  VIOLATION {job or ''} {self.violation}")
+        return "\n".join([*lines, *self._beliefs])
+
+
+def _beliefs_about(job):
+    gridmanager = job.schedd.gridmanager
+    for run in job.tries if gridmanager else ():
+        attempt = gridmanager.gateway.driver.registry.find(run.tag)
+        yield f"{gridmanager.process.name} has {run.tag}: " + (f"{stage_of(attempt).name} {attempt}" if attempt else "no")
 
 
 def _is_about_another(line, job):
