@@ -46,6 +46,10 @@ bench-worth: $(VENV)/.installed
 	$(BIN)/pip install -qq 'matplotlib>=3.7'
 	$(BIN)/python -m benchmarks.worth $(BENCH)
 
+.PHONY: simulate
+simulate: $(VENV)/.installed
+	$(BIN)/python -m tests.simulation $(SIMULATE)
+
 soak:
 	container/run --start '' -- python -m benchmarks.soak blahpd $(SOAK)
 	container/run --start '' -- python -m benchmarks.soak blahp-py $(SOAK)

@@ -1,11 +1,14 @@
 """Reads the three records once the soak is over: HTCondor, Slurm's accounting and the payloads' trace."""
 
+import dataclasses
 import json
 import pwd
+from collections import defaultdict
 from pathlib import Path
 
 from benchmarks.soak import stage
 from benchmarks.soak.counting import Job, Report, Run, SlurmJob
+from blahp_py.job.ids import waiting_number
 from tests.support import condor, site, slurm
 
 ATTRIBUTES = "ClusterId,ProcId,JobStatus,GridJobId,LastGridJobId,ExitCode,ExitBySignal,ExitSignal,ExitReason,HoldReason"
@@ -16,6 +19,7 @@ def gather(jobs: dict[str, Job]) -> None:
     _read_condor(jobs)
     _read_trace(by_number)
     _read_slurm(by_number)
+    _follow_waiting_numbers(jobs)
     for job in jobs.values():
         job.outputs = tuple(_text(stage.iwd(job.payload) / name) for name in ("out", "result"))
 
@@ -38,6 +42,20 @@ def _report(ad: dict, in_queue: bool) -> Report:
     code, signal = (None, ad.get("ExitSignal")) if ad.get("ExitBySignal") else (ad.get("ExitCode"), None)
     slurm_id = slurm.job_id(grid_id) if grid_id.startswith("slurm/") else ""
     return Report(ad["JobStatus"], slurm_id, code, signal, ad.get("ExitReason") or "", in_queue)
+
+
+def _follow_waiting_numbers(jobs: dict[str, Job]) -> None:
+    """A job that waited for room has a hash of its Slurm job's name in its id, and not Slurm's number."""
+    rows = site.run("sacct", "-nPX", "-u", stage.USER, "-S", "now-1day", "-o", "JobIDRaw,JobName").stdout.splitlines()
+    by_number = defaultdict(list)
+    for slurm_id, _, name in (row.partition("|") for row in rows):
+        by_number[waiting_number(name)].append(slurm_id)
+    for job in jobs.values():
+        if job.report and job.report.slurm_id in by_number:
+            # Where an answer was lost, there can be two.
+            slurm_ids = by_number[job.report.slurm_id]
+            ran = [run.slurm_id for run in job.runs if run.slurm_id in slurm_ids]
+            job.report = dataclasses.replace(job.report, slurm_id=(ran or slurm_ids)[-1])
 
 
 def _read_trace(by_number: dict[str, Job]) -> None:

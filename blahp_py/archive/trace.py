@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from blahp_py.archive.kept_file import Readable, Select
 from blahp_py.archive.records import Attempt, CondorJob
 from blahp_py.errors import BadRequest
+from blahp_py.job.ids import is_waiting_number
 from blahp_py.text import excerpt, printable
 
 MAX_JOBS = 50
@@ -61,7 +62,8 @@ class Job(NamedTuple):
 
     @property
     def slurm_ids(self) -> list[str]:
-        return _distinct([row.slurm_id for row in self.attempts] + [row.slurm_id for row in self.condor_jobs])
+        in_ads = [row.slurm_id for row in self.condor_jobs if not is_waiting_number(row.slurm_id)]
+        return _distinct([row.slurm_id for row in self.attempts] + in_ads)
 
 
 def find_jobs(archive: Readable, any_id: str, gateway: str = "") -> list[Job]:

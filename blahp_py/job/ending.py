@@ -54,7 +54,7 @@ def _may_be_live_elsewhere(attempt: Attempt, evidence: Evidence, now: float) -> 
 def _patience(attempt: Attempt, job: SlurmJob | None, found: Examined) -> float:
     """For how many seconds it is worth waiting for what is missing."""
     evidence = found.evidence
-    if evidence.is_forbidden or has_lost_sandbox(job, found):
+    if evidence.is_forbidden or has_lost_sandbox(job, found) or _shows_an_earlier_run(attempt, job, evidence.record):
         return RECORD_WAIT
     if evidence.record.ended is not None or (job and not job.node):
         return 0
@@ -65,6 +65,12 @@ def _patience(attempt: Attempt, job: SlurmJob | None, found: Examined) -> float:
         return 0 if wrote_nothing and evidence.record.started is None else RECORD_WAIT
     is_accounted = found.accounted is not None and found.accounted.has_ended
     return ACCOUNTING_LAG if found.accounting is Accounting.ANSWERED and not is_accounted else 0
+
+
+def _shows_an_earlier_run(attempt: Attempt, job: SlurmJob | None, record: ExitRecord) -> bool:
+    if job is None or not job.node or record.started is None:
+        return False
+    return record.runs <= max(job.restarts, attempt.slurm.restarts) and record.started < job.started_at
 
 
 def _patience_without_slurm(attempt: Attempt, found: Examined) -> float:

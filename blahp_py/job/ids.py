@@ -51,9 +51,13 @@ def waiting_number(tag: str) -> str:
     return str(FIRST_WAITING_NUMBER + int.from_bytes(digest) % FIRST_WAITING_NUMBER)
 
 
+def is_waiting_number(number: str) -> bool:
+    return len(number) == len(str(FIRST_WAITING_NUMBER)) and number >= str(FIRST_WAITING_NUMBER)
+
+
 def foreign_attempt(gahp_id: GahpId, now: float) -> Attempt:
     """For an id that nobody here gave out."""
-    slurm_id = gahp_id.number if int(gahp_id.number) < FIRST_WAITING_NUMBER else None
+    slurm_id = None if is_waiting_number(gahp_id.number) else gahp_id.number
     slurm = InSlurm(gahp_id.cluster, slurm_id, is_our_cluster=True)
     return Attempt(str(gahp_id), now, slurm=slurm, condor=InCondor(str(gahp_id), named_at=now))
 

@@ -159,24 +159,30 @@ class World:
 
         self.loop.later(QUIET_SECONDS, end)
 
-    def story(self):
-        """The violation, after all that happened to the site and to the job concerned."""
-        job, lines = self.violation.job, [f"seed {self.seed}: {self.plan}", ""]
+    def timeline_of(self, job):
+        """All that happened to the site, and to that job."""
+        lines = []
         for at, subject, text, values in self.timeline:
             line = text.format(*values)
             if job and subject is job:
                 lines.append(f"{at - START:9.3f}  {job} {line}")
             elif subject is None or (subject == "log" and not _is_about_another(line, job)):
                 lines.append(f"{at - START:9.3f}  {line}")
-        lines.append(f"{self.loop.now - START:9.3f}  VIOLATION {job or ''} {self.violation}")
-        return "\n".join([*lines, *self._beliefs])
+        return lines
+
+    def story(self):
+        job = self.violation.job
+        verdict = f"{self.loop.now - START:9.3f}  VIOLATION {job or ''} {self.violation}"
+        return "\n".join([f"seed {self.seed}: {self.plan}", "", *self.timeline_of(job), verdict, *self._beliefs])
 
 
 def _beliefs_about(job):
     gridmanager = job.schedd.gridmanager
     for run in job.tries if gridmanager else ():
         attempt = gridmanager.gateway.driver.registry.find(run.tag)
-        yield f"{gridmanager.process.name} has {run.tag}: " + (f"{stage_of(attempt).name} {attempt}" if attempt else "no")
+        yield f"{gridmanager.process.name} has {run.tag}: " + (
+            f"{stage_of(attempt).name} {attempt}" if attempt else "no"
+        )
 
 
 def _is_about_another(line, job):

@@ -80,7 +80,7 @@ async def simulated_slurm(world):
     def preempt(slurm_id):
         cluster.stop(cluster.jobs[slurm_id], "PREEMPTED")
 
-    world.checks.on_cancel = lambda job: None
+    world.checks.on_cancel = world.checks.on_request = lambda *_: None  # They are for the gateway, and this is none.
     return await slurm_story(port, submit, preempt, lambda: setattr(world.networks["alpha"], "submit_limit", 0))
 
 

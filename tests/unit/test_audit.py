@@ -37,6 +37,7 @@ CASES = {
     "it has ended in Slurm": ({"state": "FAILED", "ended_at": OLD}, {}, {}, ["state"]),
     "it has just ended in Slurm": ({"state": "FAILED", "ended_at": NEW}, {}, {}, []),
     "only the schedd has it running": (None, {}, ENDED, ["lost"]),
+    "it waits for room": (None, {"status": "idle"}, {"slurm_id": "", "state": "submitting"}, []),
     "the mirror lacks it": ({}, {"condor_id": "3.0"}, {}, ["mirror"]),
 }
 

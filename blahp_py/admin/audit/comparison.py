@@ -104,6 +104,9 @@ class _Comparison:
         if (job.condor_id, job.status) not in self._views.mirrored:
             detail = f"The schedd has it {job.status}, but the archive's copy of the queue does not"
             yield Finding(Kind.MIRROR, *key, job.condor_id, detail)
+        attempt = self._by_gahp_id.get((job.username, job.gahp_id))
+        if attempt and not attempt.slurm_id and not attempt.outcome:
+            return  # It waits in the gateway for room in Slurm's queue.
         if _is_active(job) and key[1] in self._views.slurm and (end := self._end_in_slurm(self._in_slurm.get(key))):
             attempt = self._by_slurm_id.get(key)
             # A live attempt is reported as such, and a new one may have reached Slurm after it was asked.
