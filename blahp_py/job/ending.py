@@ -4,14 +4,14 @@ import dataclasses
 import math
 
 from blahp_py.job import listings, outcomes
-from blahp_py.job.attempt import Attempt, End, InSlurm, Outcome
+from blahp_py.job.attempt import NEVER, Attempt, End, InSlurm, Outcome
 from blahp_py.job.events import Accounting, Examined
 from blahp_py.job.evidence import Evidence
 from blahp_py.job.exit_record import EXIT_NO_CLAIM, EXIT_NO_RECORD, ExitRecord
 from blahp_py.job.slurm_job import SlurmJob
 from blahp_py.text import excerpt
 
-RECORD_WAIT = 90
+RECORD_WAIT = 70
 """On NFS a new file can stay unseen for a minute."""
 ACCOUNTING_LAG = 10
 ACCOUNTING_OUTAGE_WAIT = 60
@@ -38,9 +38,10 @@ def pause_before_next_look(attempt: Attempt, job: SlurmJob | None, found: Examin
     is_our_cluster = attempt.slurm.is_our_cluster or found.accounted is not None
     if not is_our_cluster and _may_be_live_elsewhere(attempt, found.evidence, now):
         return ELSEWHERE_PAUSE
-    if waited >= _patience(attempt, job, found):
+    left = _patience(attempt, job, found) - waited
+    if left <= 0:
         return 0
-    return min(max(1, waited / 2), LONGEST_PAUSE)
+    return max(1, min(waited / 2, left, LONGEST_PAUSE))
 
 
 def _may_be_live_elsewhere(attempt: Attempt, evidence: Evidence, now: float) -> bool:
@@ -80,6 +81,8 @@ def _patience_without_slurm(attempt: Attempt, found: Examined) -> float:
         return LEDGER_OUTAGE_WAIT
     if found.accounted:
         return CONTRADICTION_WAIT
+    if found.evidence.claimed_by and attempt.slurm.confirmed_until != NEVER:
+        return RECORD_WAIT  # It has vanished under our eyes, so its record may be brand new.
     if found.accounting is Accounting.DOWN:
         # For one of blahpd's jobs, accounting is the only record there is.
         return math.inf if attempt.is_foreign else ACCOUNTING_OUTAGE_WAIT

@@ -117,6 +117,8 @@ class Cluster:
             if job.is_live:
                 self._strike(job, "the loss of Slurm's state")
                 self._leave_node(job)
+            elif job.owner and job.owner.folder and job.owner.folder.stale_until > self.world.loop.now:
+                self._strike(job, "the loss of Slurm's state, before NFS shows its end")
             job.is_lost = True
             self._set_timer(job, 0, lambda _: None)
         self.jobs, self._pending, self._last_id, self.live_count = {}, {}, 0, 0
