@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import dataclasses
+import logging
 
 from blahp_py.concurrency.tasks import loop_time, spawn, wait_up_to
 from blahp_py.errors import GatewayError
@@ -31,6 +32,8 @@ from blahp_py.job.status import StatusAd
 from blahp_py.ledger.ledger import LedgerUnavailable
 from blahp_py.slurm.interface import SlurmError
 from blahp_py.text import excerpt
+
+log = logging.getLogger(__name__)
 
 START_PATIENCE = 25
 FIRST_ROUND_PATIENCE = 15
@@ -129,7 +132,9 @@ class Gateway:
             return  # A job of blahpd's reads its proxy in place.
         copy = asyncio.ensure_future(self._ports.folders.refresh_proxy(attempt, path))
         if not await wait_up_to(PROXY_PATIENCE, copy):
-            return  # A failure would hold a healthy job. The copy is made when its file system answers.
+            # A failure would hold a healthy job. The copy is made when its file system answers.
+            spawn(_log_late_failure(copy, gahp_id))
+            return
         try:
             copy.result()
         except (OSError, ValueError, TypeError) as error:
@@ -189,3 +194,10 @@ def _needs_listing_to_cancel(attempt: Attempt) -> bool:
     if stage_of(attempt) is not Stage.CANCELLING or attempt.slurm.cancel_sent_at != NEVER:
         return False
     return loop_time() >= attempt.slurm.confirmed_until
+
+
+async def _log_late_failure(copy: "asyncio.Future[None]", gahp_id: str) -> None:
+    try:
+        await copy
+    except OSError as error:
+        log.warning("the new proxy of %s was not passed on: %s", gahp_id, error)

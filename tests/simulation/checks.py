@@ -25,6 +25,7 @@ class Checks:
         self._by_gahp_id = {}
         self._requests = {}
         self._excused_until = 0
+        self._has_braked = False
         self.request_count = 0
 
     def _require(self, holds, kind, text, job=None):
@@ -97,6 +98,7 @@ class Checks:
         self._world.note(
             None, "decision: {} {} {}: {}", decision.policy, decision.action, decision.subject, decision.reason
         )
+        self._has_braked |= (decision.policy, decision.action) == ("orphans", "brake")
         if (decision.policy, decision.action) == ("node", "block"):
             broken = {node for cluster in self._world.clusters.values() for node in cluster.broken_nodes}
             broken |= self._world.failed_nodes
@@ -226,6 +228,8 @@ class Checks:
         host = run.job.schedd.host
         if host.has_lost_entries and (run.folder.workdir != STAGING or not run.folder.has_ended):
             return True
+        if host.has_lost_entries and self._has_braked:
+            return True  # So many fell due at once that an admin has been asked to look.
         if not run.folder.has_ended and not self._world.plan.has_accounting:
             return True  # Nothing shows a later GAHP that the job was in its own Slurm.
         ended = host.connection.execute("SELECT ended_at FROM attempts WHERE tag = ?", [run.tag]).fetchone()

@@ -122,6 +122,7 @@ class Gridmanager:
 
     async def _submit(self, job, wish):
         began = self.loop.now
+        self.world.disk.deleted_sandboxes.discard(job.iwd)  # A hosted CE sends it again before each submission.
         try:
             gahp_id = await self.gateway.submit(f"{job.directory} {wish}")
         except GatewayError as error:
