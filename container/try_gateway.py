@@ -20,6 +20,7 @@ podman run --detach --name $name-cluster --network none --hostname gateway --cap
     --env SITE_PARTS='dbd slurm' -v $shared:$shared -v $slurm:/etc/slurm -v $munge:/run/munge \
     $name-cluster bash -c 'touch /run/ready && sleep infinity'
 timeout 300 bash -c "until podman exec $name-cluster test -e /run/ready; do sleep 1; done"
+podman exec $name-cluster bash -ec "sacctmgr -i add account owners; sacctmgr -i add user hpc account=owners"
 export ACCOUNTS=$(podman exec $name-cluster getent passwd slurm $users)
 """
 FIT_CLUSTER = """

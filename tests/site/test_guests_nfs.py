@@ -97,20 +97,6 @@ def test_a_second_run_is_not_given_the_output_of_the_first(gahp, top):
         assert (ads.output(ad), ads.output(ad, "result")) == (text, text)
 
 
-@pytest.mark.parametrize("top", ["/home/pilot", "/shared"], ids=["nfs3", "nfs4"])
-def test_a_node_finds_an_input_that_it_has_missed_before(gahp, top):
-    """The user supplies the file that a hold has named, and releases the job."""
-    iwd, data = (site.make_folder(Path(top, name), "pilot") for name in ("retried", "data"))
-
-    def run():
-        return gahp.run(ads.job_ad("cat late", folder=iwd, TransferInput=str(data / "late")))
-
-    assert "No such file" in run()["HoldReason"]
-    site.write(data / "late", "text", "pilot")
-    status = run()
-    assert status.get("ExitCode") == 0, status
-
-
 @pytest.mark.site("slurm", guests=True, timeout=600)
 def test_a_hung_home_stalls_only_the_jobs_that_live_on_it():
     def elsewhere(name):

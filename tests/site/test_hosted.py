@@ -72,7 +72,7 @@ def test_jobs_run_on_an_old_login_node_that_has_only_slurm(suite):
     assert "Killed by signal 11" in login_node.sh(f"ce2/glite/bin/blahp-py trace {killed}")
 
 
-@pytest.mark.site("condor", timeout=600)
+@pytest.mark.site("condor", timeout=600, old_bash=True)
 def test_a_dropped_connection_loses_no_job_and_repeats_none():
     condor.configure("GRIDMANAGER_RESOURCE_PROBE_INTERVAL = 2")
     faults.wrap_command("sbatch", '/usr/bin/sbatch "$@"; while [[ -e /tmp/stall ]]; do sleep 0.1; done')
@@ -150,7 +150,7 @@ def test_a_bosco_install_is_switched_over_and_back():
     assert (condor.await_history(job)["ExitCode"], (job.folder / "out").read_text()) == (5, "done\n")
 
 
-@pytest.mark.site
+@pytest.mark.site(old_bash=True)
 def test_what_would_stop_the_gridmanager_is_named_and_changes_nothing():
     network = login_node.start()
     site.write(GLITE / "bin/blahpd", "the old one", USER)

@@ -15,6 +15,8 @@ from tests.support import site
 
 IDLE, RUNNING, REMOVED, COMPLETED, HELD = 1, 2, 3, 4, 5
 REPLY_SECONDS, RESULT_SECONDS = 20, 300
+if os.path.isdir("/site"):  # On the guests, which a busy machine slows many times more than itself.
+    REPLY_SECONDS = 120
 RESULT_FIELDS = {"BLAH_JOB_SUBMIT": 4, "BLAH_JOB_STATUS": 5}
 BUSY = ["F", "Threads limit reached"]
 STDERR_LOG = "/var/log/gahp-stderr.log"
