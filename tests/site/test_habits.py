@@ -63,6 +63,17 @@ def test_output_that_a_full_disk_cut_short_is_no_success(gahp):
     assert not [name for name in os.listdir(ad["Iwd"]) if name.startswith(".blahp-room")]
 
 
+def test_a_released_job_has_its_files_to_itself(gahp):
+    first_run = "trap 'sleep 3; echo late | tee made; exit' TERM; seq 1000; while :; do sleep 1 & wait; done"
+    ad = ads.job_ad(f"if mkdir ~/ran; then {first_run}; else echo second | tee made; fi")
+    held = gahp.submit(ad)
+    site.wait(lambda: "1000" in ads.output(ad), "the first run")
+    gahp.cancel(held)
+    assert gahp.run(ad)["ExitCode"] == 0
+    slurm.await_state(held, "CANCELLED")
+    assert (ads.output(ad), ads.output(ad, "made")) == ("second\n", "second\n")
+
+
 @pytest.mark.suites("bookworm", "trixie", "forky")
 @pytest.mark.site
 def test_a_whole_nodes_memory_a_reserved_disk_and_the_deadline(gahp):

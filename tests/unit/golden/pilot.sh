@@ -75,6 +75,16 @@ ask_for_deadline() {
 blahp_header=(version=1 "started=$(now)" "node=$SLURMD_NODENAME" "cores=$SLURM_CPUS_ON_NODE" "deadline=$blahp_deadline")
 append "${blahp_header[@]}" && sync "$attempt/record" || exit 74 # NFS reports a full disk too late for bash.
 set_traps
+
+# A job that was held and released at once can start while its cancelled attempt still writes to the same files.
+is_unfinished() { [[ -L $1/claim ]] && ls "$1" >/dev/null && [[ ! -e $1/ended ]]; } # `ls` makes NFS look again.
+for mark in "${attempt%/*}"/*.{spent,orphan}; do
+    for _ in {1..120}; do
+        if [[ -n $blahp_spoiled || $mark == "$attempt".* ]] || ! is_unfinished "${mark%.*}"; then break; fi
+        sleep 1
+    done
+done
+
 export SLURM_SUBMIT_DIR=/spool/12
 blahp_start=$PWD
 
