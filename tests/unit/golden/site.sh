@@ -70,6 +70,7 @@ ask_for_deadline() {
 [[ -n $blahp_deadline ]] || ask_for_deadline # Slurm 22.05 does not say.
 blahp_header=(version=1 "started=$(now)" "node=$SLURMD_NODENAME" "cores=$SLURM_CPUS_ON_NODE" "deadline=$blahp_deadline")
 append "${blahp_header[@]}" && sync "$attempt/record" || exit 74 # NFS reports a full disk too late for bash.
+exec {blahp_idle}<> <(:) {blahp_polled}<> <(:) # Pipes to sleep on.
 set_traps
 
 # A job that was held and released at once can start while its cancelled attempt still writes to the same files.
@@ -137,18 +138,20 @@ exec {stream1}>>/home/pilot/out {stream2}>>/home/pilot/err
 [[ -z $blahp_spoiled ]] || exit
 set -m
 env -- "${environment[@]}" "$blahp_mark" "$BASH" -c "$launch" launch "$command"  \
-    </dev/null >/home/pilot/out 2>/home/pilot/err {stream1}>&- {stream2}>&- &
+    </dev/null >/home/pilot/out 2>/home/pilot/err {blahp_idle}<&- {blahp_polled}<&- {stream1}>&- {stream2}>&- &
 blahp_payload=$!
 set +m
 [[ -z $blahp_spoiled ]] || kill -- "-$blahp_payload" # told to stop just as it started
 
 # Wait for it. `wait` gives 139 for both SIGSEGV and `exit 139`, and only `jobs`, asked before, tells them apart.
 # A subshell does the polling, because a `read` that times out abandons a trap that is running.
-# Before bash 5, a `wait` that a signal interrupts can lose the payload's status.
-exec {idle}<> <(:)
+# A signal can make `wait` lose the payload's status, and bash 5.2 can lose a signal while it expands $( ) or <( ).
 is_running() { kill -0 "$blahp_payload" 2>/dev/null; }
+poll() { for _ in {1..25}; do is_running || break; read -r -t 0.2 -u "$blahp_idle"; done; }
 while is_running; do
-    read -r _ < <(for _ in {1..25}; do is_running || break; read -r -t 0.2 -u "$idle"; done)
+    { trap 'echo >&"$blahp_polled"' EXIT; poll; } &
+    disown $!
+    read -r -u "$blahp_polled"
 done
 trap '' "${blahp_signals[@]}"
 restore
