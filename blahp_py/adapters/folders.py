@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import TypeVar, TypeVarTuple
 
 from blahp_py.adapters import journal
+from blahp_py.adapters.files import folder, sandbox
 from blahp_py.adapters.mounts import Mounts
 from blahp_py.adapters.site import HostSite, ParsedAd
-from blahp_py.errors import GatewayError, SiteError
-from blahp_py.gateway.files import folder, sandbox
+from blahp_py.errors import BadRequest, SiteError
 from blahp_py.gateway.ports import Job, Script
 from blahp_py.host.account import private_folder
 from blahp_py.job.attempt import Attempt, End, InSlurm, State
@@ -37,7 +37,7 @@ class HostFolders:
         return await self._mounts.threads_for(job.workdir).run(self._traces, job)
 
     async def prepare(self, job: Job, attempt: Attempt, script: Script, queue: str) -> None:
-        await self._run(attempt, _prepare, job.parsed, script, queue)
+        await self._copy(job.parsed.request.files.iwd, attempt, _prepare, job.parsed, script, queue)
 
     async def keep_ad(self, attempt: Attempt, ad_text: str) -> None:
         await self._run(attempt, _keep_ad, ad_text)
@@ -61,13 +61,14 @@ class HostFolders:
         await self._run(attempt, _mark_spent, attempt.condor.cancel_cause is End.ORPHANED)
 
     async def return_output(self, attempt: Attempt, was_cut_short: bool) -> list[str]:
-        return await self._run(attempt, sandbox.bring_back, was_cut_short)
+        target = await self._run(attempt, sandbox.first_delivery) if self._site.is_staged(attempt) else attempt.workdir
+        return await self._copy(target, attempt, sandbox.bring_back, was_cut_short)
 
     async def remove(self, attempt: Attempt) -> None:
         await self._run(attempt, folder.remove)
 
     async def refresh_proxy(self, attempt: Attempt, path: str) -> None:
-        await self._run(attempt, sandbox.refresh_proxy, path)
+        await self._copy(path, attempt, sandbox.refresh_proxy, path)
 
     async def job_directory(self, attempt: Attempt) -> str:
         return await self._run(attempt, sandbox.job_directory)
@@ -83,6 +84,13 @@ class HostFolders:
 
     async def _run(self, attempt: Attempt, call: Callable[[Placement, *Arguments], T], *arguments: *Arguments) -> T:
         return await self._mounts.threads_for(attempt.workdir).run(call, folder.placement_of(attempt), *arguments)
+
+    async def _copy(
+        self, far_end: str, attempt: Attempt, call: Callable[[Placement, *Arguments], T], *arguments: *Arguments
+    ) -> T:
+        """All jobs share staging_dir, so a copy to or from an Iwd that hangs must not use up its threads."""
+        path = far_end if self._site.is_staged(attempt) else attempt.workdir
+        return await self._mounts.threads_for(path).run(call, folder.placement_of(attempt), *arguments)
 
     def _traces(self, job: Job) -> list[Trace]:
         try:
@@ -120,7 +128,7 @@ def _kept_ad(placement: Placement) -> str:
     try:
         return os.fsdecode(Path(placement.sandbox, "ad").read_bytes())
     except FileNotFoundError:
-        raise GatewayError("The job's folder was deleted while the job waited for room in Slurm. Release it.") from None
+        raise BadRequest("The job's folder was deleted while the job waited for room in Slurm. Release it.") from None
 
 
 def _mark_spent(placement: Placement, is_orphan: bool) -> None:
@@ -151,5 +159,5 @@ def _staged_attempt(workdir: str, key: str, plan: Path) -> Iterator[tuple[Attemp
         placement, created_at = Placement(tag, workdir), plan.stat().st_mtime
         changed_at = max(path.lstat().st_mtime for path in plan.parent.glob(f"{plan.stem}*"))
         attempt = Attempt(str(tag), created_at, key, workdir, slurm=InSlurm(state=State.SUBMITTING))
-        may_run = folder.phase(placement) is Phase.STARTED
+        may_run = folder.phase(placement) is not Phase.ENDED
         yield attempt, Suspect(str(tag), job_directory, created_at, False, files_changed_at=changed_at, may_run=may_run)

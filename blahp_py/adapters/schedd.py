@@ -9,7 +9,7 @@ from collections.abc import Collection
 from blahp_py.concurrency.threads import Threads
 from blahp_py.gateway.ports import ScheddUnavailable
 from blahp_py.job.job_directory import job_directory, schedd_prefix
-from blahp_py.job.orphans import ScheddJob, ScheddView, Witness
+from blahp_py.job.orphans import Caller, ScheddJob, ScheddView
 from blahp_py.ledger.location import ledger_folder
 from blahp_py.text import one_line
 from blahp_py.translate.request import condor_id_in
@@ -17,6 +17,7 @@ from blahp_py.translate.request import condor_id_in
 SECONDS = 60
 HOSTED_MARK, SCHEDD_MARK = "hosted", "schedd"
 _COLUMNS = ("GlobalJobId", "JobStatus", "EnteredCurrentStatus", "GridJobId")
+_KEEPS_NO_HISTORY = re.compile("HISTORY is (unset|not defined)|No history file is defined")
 _ROW = re.compile(r"^(.*#([0-9]+\.[0-9]+)(?:#[0-9]+)?)\t([0-9]+)\t([0-9]+)\t(.*)$", re.MULTILINE)
 
 
@@ -24,27 +25,27 @@ class LocalSchedd:
     def __init__(self) -> None:
         self._threads = Threads("schedd", 4)
 
-    async def witness(self) -> Witness:
-        return await self._threads.run(_witness)
+    async def caller(self) -> Caller:
+        return await self._threads.run(_caller)
 
     async def view(self, job_directories: Collection[str]) -> ScheddView:
         return await self._threads.run(read_schedd, job_directories)
 
 
-def _witness() -> Witness:
+def _caller() -> Caller:
     """A ledger that has served a real CE is marked, so that no GAHP without a schedd ever goes by time in it."""
     if "CONDOR_PARENT_ID" in os.environ:
-        witness, own_mark = Witness.SCHEDD, SCHEDD_MARK
+        caller, own_mark = Caller.SCHEDD, SCHEDD_MARK
     elif "BLAHPD_LOCATION" in os.environ:  # remote_gahp sets it
-        witness, own_mark = Witness.SANDBOX, HOSTED_MARK
+        caller, own_mark = Caller.HOSTED_CE, HOSTED_MARK
     else:
         with contextlib.suppress(OSError):
             if not any((ledger_folder() / mark).exists() for mark in (HOSTED_MARK, SCHEDD_MARK)):
-                return Witness.GRIDMANAGER
-        return Witness.SANDBOX
+                return Caller.GRIDMANAGER
+        return Caller.HOSTED_CE
     with contextlib.suppress(OSError):
         (ledger_folder() / own_mark).touch(0o600)
-    return witness
+    return caller
 
 
 def read_schedd(job_directories: Collection[str]) -> ScheddView:
@@ -60,8 +61,10 @@ def read_schedd(job_directories: Collection[str]) -> ScheddView:
         return view
     clusters = [int(condor_id_in(each).partition(".")[0] or 0) for each in missing]
     constraint = f"JobUniverse == 9 && ClusterId >= {min(clusters)} && ClusterId <= {max(clusters)}"
-    # It fails where the schedd keeps no history.
-    listed = _ask("condor_history", "-constraint", constraint, "-af:t", *_COLUMNS, may_fail=True)
+    try:
+        listed = _ask("condor_history", "-constraint", constraint, "-af:t", *_COLUMNS)
+    except ScheddUnavailable as error:
+        return view._replace(was_history_read=_KEEPS_NO_HISTORY.search(str(error)) is not None)
     past = {directory: job._replace(gahp_id="") for directory, job in parse_jobs(collector, listed).items()}
     return view._replace(jobs=past | queued)
 
@@ -75,13 +78,13 @@ def parse_jobs(collector_host: str, listed: str) -> dict[str, ScheddJob]:
     return jobs
 
 
-def _ask(*command: str, may_fail: bool = False) -> str:
+def _ask(*command: str) -> str:
     try:
         done = subprocess.run(
             command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=SECONDS, check=False
         )
     except (OSError, subprocess.SubprocessError) as error:
         raise ScheddUnavailable(str(error)) from None
-    if done.returncode and not may_fail:
+    if done.returncode:
         raise ScheddUnavailable(f"{command[0]} failed: {one_line(done.stderr, 200)}")
     return done.stdout

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from blahp_py.adapters import journal
+from blahp_py.adapters.site_files import SiteFiles
 from blahp_py.concurrency.batching import Batcher
 from blahp_py.concurrency.threads import Threads
 from blahp_py.config.loading import Config
@@ -12,7 +13,6 @@ from blahp_py.config.places import Places
 from blahp_py.config.settings import Settings
 from blahp_py.errors import GatewayError
 from blahp_py.gateway.ports import Job, Script
-from blahp_py.gateway.site import Site
 from blahp_py.host.account import user_name
 from blahp_py.job.attempt import Attempt
 from blahp_py.job.tag import Tag
@@ -41,7 +41,7 @@ class ParsedAd(NamedTuple):
 
 class HostSite:
     def __init__(self, places: Places) -> None:
-        self._files = Site(places)
+        self._files = SiteFiles(places)
         self._threads = Threads("site", 16, short_calls=True)
         self._orders_thread = Threads("orders", 1)
         self._journal_thread = Threads("journal", 1, short_calls=True)

@@ -50,7 +50,7 @@ class Terms(NamedTuple):
     may_wait_for_room: bool = True
 
 
-class Attempter:
+class AttemptMaker:
     def __init__(
         self, ports: Ports, driver: Driver, clusters: Clusters, guard: NodeGuard, waiting_room: WaitingRoom
     ) -> None:

@@ -25,7 +25,7 @@ LONGEST_RETRY_GAP = 60
 CHUNK = 500
 """After so many jobs of a listing, requests get their turn."""
 
-Performer = Callable[[Do, Attempt], Awaitable[None]]
+Perform = Callable[[Do, Attempt], Awaitable[None]]
 
 
 @dataclass(slots=True)
@@ -37,7 +37,7 @@ class _UnderWay:
 class Driver:
     """Attempts are named by their tag, or by the id that HTCondor has."""
 
-    def __init__(self, ports: Ports, clusters: Clusters, perform: Performer) -> None:
+    def __init__(self, ports: Ports, clusters: Clusters, perform: Perform) -> None:
         self.registry = Registry()
         self._clock, self._ledger = ports.clock, ports.ledger
         self._clusters = clusters

@@ -8,7 +8,7 @@ import logging
 from blahp_py.concurrency.tasks import loop_time, spawn, wait_up_to
 from blahp_py.errors import GatewayError
 from blahp_py.gateway.adoption import Adopter
-from blahp_py.gateway.attempts import Attempter
+from blahp_py.gateway.attempts import AttemptMaker
 from blahp_py.gateway.clusters import Cluster, Clusters
 from blahp_py.gateway.driver import Driver
 from blahp_py.gateway.guard_host import GatewayAsGuardHost
@@ -53,8 +53,8 @@ class Gateway:
         self._waiting_room = WaitingRoom(ports, driver, clusters, self._guard)
         strays = Strays(ports, driver)
         performer: Performer = Performer(ports, driver, clusters, self._waiting_room, strays)
-        attempter = Attempter(ports, driver, clusters, self._guard, self._waiting_room)
-        self._submitter = Submitter(ports, driver, Adopter(ports, driver), attempter, TargetChooser(ports, clusters))
+        attempts = AttemptMaker(ports, driver, clusters, self._guard, self._waiting_room)
+        self._submitter = Submitter(ports, driver, Adopter(ports, driver), attempts, TargetChooser(ports, clusters))
         self._reporter = StatusReporter(ports, driver, clusters)
         self._housekeeping: Housekeeping = Housekeeping(ports, driver, clusters, strays)
         ports.ledger.on_new_file = driver.save_all

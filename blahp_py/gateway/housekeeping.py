@@ -12,7 +12,7 @@ from blahp_py.gateway.strays import Strays
 from blahp_py.gateway.takeover import Takeover
 from blahp_py.job.attempt import NEVER
 from blahp_py.job.life import Stage, stage_of
-from blahp_py.job.orphans import Witness
+from blahp_py.job.orphans import Caller
 from blahp_py.ledger.ledger import LedgerUnavailable
 from blahp_py.slurm.interface import SlurmError
 
@@ -69,15 +69,15 @@ class Housekeeping:
         await self._ports.ledger.check()
 
     async def _run_round(self, is_first: bool = False, is_last: bool = False) -> None:
-        witness = await self._ports.schedd.witness()
+        caller = await self._ports.schedd.caller()
         with contextlib.suppress(LedgerUnavailable):
             # After a dropped connection, a hosted CE's old GAHP can wait for hours in vain.
-            self.orphans.suspect(await self._takeover.take_up(living_too=witness is Witness.SANDBOX), witness)
-            if is_first and witness is Witness.SCHEDD:
+            self.orphans.suspect(await self._takeover.take_up(living_too=caller is Caller.HOSTED_CE), caller)
+            if is_first and caller is Caller.SCHEDD:
                 # Jobs that the ledger has lost show only in Slurm.
                 listings = [spawn(self._list(each)) for each in self._clusters.in_use(self._ports.site.settings)]
                 await wait_up_to(LISTING_PATIENCE, *listings)
-            await self.orphans.run_round(witness, is_last)
+            await self.orphans.run_round(caller, is_last)
         self._prune()
 
     def _prune(self) -> None:

@@ -9,16 +9,16 @@ import logging
 from dataclasses import dataclass
 
 from blahp_py.concurrency.tasks import loop_time, spawn, wait_up_to
+from blahp_py.gateway.alerts import call_admin
 from blahp_py.gateway.driver import Driver
 from blahp_py.gateway.ports import Ports, ScheddUnavailable
 from blahp_py.gateway.strays import Strays
 from blahp_py.job import events, orphans
 from blahp_py.job.attempt import NEVER, Attempt, End, InSlurm, State
-from blahp_py.job.orphans import Finding, Judgement, ScheddView, Suspect, Witness
+from blahp_py.job.orphans import Caller, Finding, Judgement, ScheddView, Suspect
 from blahp_py.job.slurm_job import SlurmJob
 from blahp_py.job.tag import Tag
 from blahp_py.ledger.ledger import LedgerUnavailable
-from blahp_py.ledger.records import Decision
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +39,10 @@ class _Case:
     unwanted: Judgement | None = None
     unwanted_since: float = NEVER
 
+    @property
+    def is_folder(self) -> bool:
+        return self.suspect.files_changed_at is not None
+
 
 class Orphans:
     def __init__(self, ports: Ports, driver: Driver, strays: Strays) -> None:
@@ -51,45 +55,52 @@ class Orphans:
         self._next_round = NEVER
         self._next_staging_round = NEVER
         self._silent_until = NEVER
-        self._alerts: set[str] = set()
+        self._is_schedd_silent = False
+        self._schedd_prefix = ""
+        self._folders_logged: set[str] = set()
 
     def note_failed_ping(self) -> None:
         """The gridmanager then sends nothing for a while, so its silence says nothing."""
         self._silent_until = loop_time() + GRIDMANAGER_PAUSE
 
-    def suspect(self, attempts: list[Attempt], witness: Witness) -> None:
+    def suspect(self, attempts: list[Attempt], caller: Caller) -> None:
         """Of those whose id was once in use, only a schedd can say that it no longer is."""
         for attempt in attempts:
             condor = attempt.condor
             is_live = attempt.job_key and not attempt.outcome and not condor.cancel_at
-            if is_live and (witness is Witness.SCHEDD or condor.named_at is None):
+            if is_live and (caller is Caller.SCHEDD or condor.named_at is None):
                 was_delivered = condor.delivered_at is not None or attempt.was_lost
                 suspect = Suspect(attempt.tag, "", attempt.created_at, True, condor.gahp_id, was_delivered)
                 self._open(attempt, suspect)
 
-    async def run_round(self, witness: Witness, is_last: bool = False) -> None:
+    async def run_round(self, caller: Caller, is_last: bool = False) -> None:
         """With the gridmanager gone the next GAHP may be days away, so the last round waits out no grace."""
         if is_last:
             await self._cancel_due(waives_grace=True)
-        if witness is Witness.SCHEDD:
+        if caller is Caller.SCHEDD:
             self._suspect_unrecorded()
         if not is_last and loop_time() >= self._next_staging_round:
             self._next_staging_round = loop_time() + STAGING_INTERVAL
             spawn(self._suspect_staged())
         self._cases = {tag: case for tag, case in self._cases.items() if self._still_stands(case)}
         if self._cases and (is_last or loop_time() >= self._next_round):
-            await self._judge(witness)
+            await self._judge(caller)
             await self._cancel_due(waives_grace=is_last)
 
     def _open(self, attempt: Attempt, suspect: Suspect) -> None:
         self._cases.setdefault(attempt.tag, _Case(attempt, suspect))
-        self._gap, self._next_round = FIRST_GAP, NEVER
+        if not self._is_schedd_silent:
+            self._gap, self._next_round = FIRST_GAP, NEVER
 
     def _suspect_unrecorded(self) -> None:
         listed = {tag: (name, job) for name, jobs in self._strays.unrecorded.items() for tag, job in jobs.items()}
         for tag, (cluster, job) in listed.items():
             if tag not in self._unrecorded_seen:
                 self._open(_attempt_of(job, cluster), Suspect(tag, "", job.submitted_at, is_recorded=False))
+        for tag in self._unrecorded_seen - set(listed):
+            case = self._cases.get(tag)
+            if case and not case.suspect.is_recorded and not case.suspect.job_directory:
+                del self._cases[tag]  # It has left Slurm, and we never learnt whose it was.
         self._unrecorded_seen = set(listed)
 
     async def _suspect_staged(self) -> None:
@@ -101,8 +112,10 @@ class Orphans:
             log.warning("staging_dir cannot be searched for the folders of lost jobs now: %s", error)
             self._next_staging_round = loop_time() + LONGEST_GAP
             return
+        self._cases = {tag: case for tag, case in self._cases.items() if not case.is_folder}  # Their facts are old.
+        live = {tag for jobs in self._strays.unrecorded.values() for tag in jobs}
         for attempt, suspect in found:
-            if attempt.tag not in recorded and attempt.tag not in self._unrecorded_seen:
+            if attempt.tag not in recorded and attempt.tag not in live:
                 self._open(attempt, suspect)
 
     def _still_stands(self, case: _Case) -> bool:
@@ -114,32 +127,32 @@ class Orphans:
         is_unchanged = is_unchanged and now.condor.delivered_at == then.condor.delivered_at
         return is_unchanged and not now.condor.cancel_at and not now.outcome
 
-    async def _judge(self, witness: Witness) -> None:
+    async def _judge(self, caller: Caller) -> None:
         cases = list(self._cases.values())
-        await self._gather_facts(cases, witness)
-        schedd = await self._ask_schedd(cases) if witness is Witness.SCHEDD else None
+        await self._gather_facts(cases, caller)
+        schedd = await self._ask_schedd(cases) if caller is Caller.SCHEDD else None
         unaccounted = []
         for count, case in enumerate(cases, 1):
-            judgement = orphans.judge(case.suspect, witness, schedd, self._ports.clock.now().wall)
+            judgement = orphans.judge(case.suspect, caller, schedd, self._ports.clock.now().wall)
             self._note(case, judgement)
             if judgement.finding is Finding.UNACCOUNTED:
-                unaccounted.append(case.suspect.tag)
+                unaccounted.append(case)
             if count % JUDGED_AT_ONCE == 0:
                 await asyncio.sleep(0)
-        if unaccounted:
-            why = "the schedd has them neither in its queue nor in its history, which does not prove them unwanted"
-            self._alert("left", unaccounted, why)
+        why = "the schedd has them neither in its queue nor in its history, which does not prove them unwanted"
+        for group in _jobs_and_folders(unaccounted):
+            self._alert("left", group, why)
         is_in_grace = any(case.unwanted and not self._is_due(case, waives_grace=False) for case in cases)
         self._next_round = NEVER if is_in_grace else loop_time() + self._gap
         self._gap = min(2 * self._gap, LONGEST_GAP)
 
-    async def _gather_facts(self, cases: list[_Case], witness: Witness) -> None:
+    async def _gather_facts(self, cases: list[_Case], caller: Caller) -> None:
         nameless = [case.suspect.tag for case in cases if case.suspect.is_recorded and not case.suspect.job_directory]
         directories = await self._ports.ledger.job_directories(nameless)
         for case in cases:
             if case.suspect.tag in directories:
                 case.suspect = case.suspect._replace(job_directory=directories[case.suspect.tag])
-        if witness is not Witness.GRIDMANAGER:
+        if caller is not Caller.GRIDMANAGER:
             unsure = [case for case in cases if not case.suspect.job_directory or case.attempt.condor.named_at is None]
             chosen = self._ports.random.sample(unsure, min(len(unsure), MAX_FOLDERS_READ))
             await wait_up_to(FILE_PATIENCE, *(spawn(self._read_folder(case)) for case in chosen))
@@ -155,14 +168,18 @@ class Orphans:
         case.suspect = case.suspect._replace(job_directory=directory, is_sandbox_deleted=is_deleted)
 
     async def _ask_schedd(self, cases: list[_Case]) -> ScheddView | None:
+        """Not about the jobs of the user's other gateways, of which there can be a steady stream."""
+        directories = {case.suspect.job_directory for case in cases if case.suspect.job_directory}
+        if not any(directory.startswith(self._schedd_prefix) for directory in directories):
+            return ScheddView(self._schedd_prefix, {}) if directories else None
         try:
-            view = await self._ports.schedd.view({case.suspect.job_directory for case in cases})
+            view = await self._ports.schedd.view(directories)
         except ScheddUnavailable as error:
-            if "schedd" not in self._alerts:
+            if not self._is_schedd_silent:
                 log.warning("the schedd cannot be asked about possible orphans, so they stay for now: %s", error)
-            self._alerts.add("schedd")
+            self._is_schedd_silent = True
             return None
-        self._alerts.discard("schedd")
+        self._is_schedd_silent, self._schedd_prefix = False, view.prefix
         return view
 
     def _note(self, case: _Case, judgement: Judgement) -> None:
@@ -184,18 +201,15 @@ class Orphans:
         return loop_time() >= since + (0 if waives_grace else case.unwanted.grace)
 
     async def _cancel_due(self, waives_grace: bool) -> None:
-        unwanted = [case for case in self._cases.values() if case.unwanted]
-        jobs = [case for case in unwanted if case.suspect.files_changed_at is None]
-        folders = [case for case in unwanted if case.suspect.files_changed_at is not None]
-        for cases in jobs, folders:
+        for cases in _jobs_and_folders([case for case in self._cases.values() if case.unwanted]):
             due = [case for case in cases if self._is_due(case, waives_grace)]
             if due and len(cases) > orphans.BRAKE:
-                self._alert("brake", [case.suspect.tag for case in cases], "too many seem unwanted at once")
+                self._alert("brake", cases, "too many seem unwanted at once")
                 due = []
                 for case in cases:
-                    del self._cases[case.suspect.tag]
+                    self._cases.pop(case.suspect.tag, None)
             for case in due:
-                del self._cases[case.suspect.tag]
+                self._cases.pop(case.suspect.tag, None)
             await wait_up_to(FILE_PATIENCE, *(spawn(self._cancel(case)) for case in due))
 
     async def _cancel(self, case: _Case) -> None:
@@ -217,10 +231,22 @@ class Orphans:
             self._driver.tell(tag, events.CancelRequested(End.ORPHANED, evidence))
             await self._ports.ledger.flush()
 
-    def _alert(self, action: str, tags: list[str], why: str) -> None:
-        reason = f"{len(tags)} jobs, such as {tags[0]}, are left as they are: {why}. `blahp-py audit` lists them."
-        log.error("%s", reason)
-        self._ports.ledger.decide(Decision(self._ports.clock.now().wall, "orphans", action, "", reason))
+    def _alert(self, action: str, cases: list[_Case], why: str) -> None:
+        if not cases[0].is_folder:
+            left = f"{len(cases)} jobs, such as {cases[0].suspect.tag}, are left as they are"
+            call_admin(self._ports, action, f"{left}: {why}. `blahp-py audit` lists them.")
+            return
+        paths = {f"{case.attempt.workdir}/.blahp-{case.attempt.job_key}" for case in cases}
+        for path in sorted(paths - self._folders_logged):
+            log.warning("the folder of a lost job is left: %s", path)
+        self._folders_logged |= paths
+        call_admin(self._ports, action, f"{len(paths)} folders in staging_dir are left: {why}. Syslog lists them.")
+
+
+def _jobs_and_folders(cases: list[_Case]) -> list[list[_Case]]:
+    """Those of the two groups that are not empty."""
+    groups = [case for case in cases if not case.is_folder], [case for case in cases if case.is_folder]
+    return [group for group in groups if group]
 
 
 def _attempt_of(job: SlurmJob, cluster: str) -> Attempt:

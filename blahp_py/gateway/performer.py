@@ -11,7 +11,7 @@ from blahp_py.gateway.strays import Strays
 from blahp_py.gateway.waiting_room import WaitingRoom
 from blahp_py.job import events
 from blahp_py.job.actions import Do
-from blahp_py.job.attempt import Attempt
+from blahp_py.job.attempt import Attempt, End
 from blahp_py.job.events import Accounting
 from blahp_py.job.evidence import Evidence
 from blahp_py.job.exit_record import EXIT_NO_CLAIM
@@ -35,6 +35,7 @@ class Performer:
         self._strays = strays
         self._actions = {
             Do.SUBMIT: waiting_room.submit,
+            Do.ANNOUNCE: waiting_room.announce,
             Do.WITHDRAW: self._withdraw,
             Do.WATCH_FOR_STRAY: self._watch_for_stray,
             Do.MARK_CANCELLED: self._mark_cancelled,
@@ -69,7 +70,9 @@ class Performer:
         self._driver.tell(attempt.tag, events.CancelMarked(is_withdrawn))
 
     async def _send_cancel(self, attempt: Attempt) -> None:
-        await self._ports.ledger.flush()
+        is_on_record = await self._ports.ledger.flush() or self._driver[attempt.tag].folder.has_cancel_mark
+        if attempt.condor.cancel_cause is End.ORPHANED and not is_on_record:
+            raise LedgerUnavailable("a later GAHP would take the cancel for an admin's")
         slurm = attempt.slurm
         cancel = Cancel(slurm.id or "", slurm.name or attempt.tag, slurm.confirmed_until)
         if await self._clusters[slurm.cluster].cancel(cancel):

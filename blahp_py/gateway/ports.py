@@ -10,7 +10,7 @@ from blahp_py.config.pools import Pool
 from blahp_py.config.settings import Settings
 from blahp_py.job.attempt import Attempt, Now
 from blahp_py.job.evidence import Evidence, Phase, Trace
-from blahp_py.job.orphans import ScheddView, Suspect, Witness
+from blahp_py.job.orphans import Caller, ScheddView, Suspect
 from blahp_py.job.tag import Tag
 from blahp_py.ledger.ledger import Ledger
 from blahp_py.ledger.records import Decision, Submission
@@ -95,7 +95,8 @@ class Folders(Protocol):
     async def keep_ad(self, attempt: Attempt, ad_text: str) -> None:
         """For a job that waits for room in Slurm's queue."""
 
-    async def kept_ad(self, attempt: Attempt) -> str: ...
+    async def kept_ad(self, attempt: Attempt) -> str:
+        """Raises BadRequest if it has been deleted."""
 
     async def phase(self, attempt: Attempt) -> Phase: ...
 
@@ -123,7 +124,7 @@ class Folders(Protocol):
         """A hosted CE does that when it is done with a job, also if it never learnt the job's id."""
 
     async def staged(self, except_keys: Collection[str]) -> list[tuple[Attempt, Suspect]]:
-        """What is in the user's folder in staging_dir and is not running, with all that its files say of it."""
+        """What is in the user's folder in staging_dir, with all that its files say of it."""
 
 
 class ScheddUnavailable(Exception):
@@ -131,7 +132,7 @@ class ScheddUnavailable(Exception):
 
 
 class Schedd(Protocol):
-    async def witness(self) -> Witness: ...
+    async def caller(self) -> Caller: ...
 
     async def view(self, job_directories: Collection[str]) -> ScheddView:
         """Looks in the history for those that are not in the queue. Raises ScheddUnavailable."""

@@ -5,10 +5,12 @@ import contextlib
 import logging
 
 from blahp_py.concurrency.tasks import loop_time, spawn
+from blahp_py.gateway.alerts import call_admin
 from blahp_py.gateway.clusters import Cluster
 from blahp_py.gateway.driver import Driver
 from blahp_py.gateway.ports import Ports
 from blahp_py.job.listings import next_listing
+from blahp_py.job.orphans import BRAKE
 from blahp_py.job.slurm_job import SlurmJob
 from blahp_py.job.strays import why_stray
 from blahp_py.job.tag import Tag
@@ -27,6 +29,7 @@ class Strays:
         self._driver = driver
         self._watches: dict[str, asyncio.Task[None]] = {}
         self._logged: dict[str, set[str]] = {}
+        self._braked: set[str] = set()
         self.unrecorded: dict[str, dict[str, SlurmJob]] = {}
         """By cluster and tag, the live jobs with a tag of ours that neither memory nor the ledger has."""
 
@@ -46,6 +49,8 @@ class Strays:
         attempts = ((job, self._driver.registry.find(job.name)) for job in live)
         reasons = ((job, why_stray(job, attempt)) for job, attempt in attempts if attempt and attempt.tag == job.name)
         strays = {job: evidence for job, evidence in reasons if evidence}
+        if self._brakes(cluster, strays):
+            strays = {job: evidence for job, evidence in strays.items() if self._is_removed(job)}
         self._log(cluster, strays)
         if strays and not self._ports.site.settings.report_only:
             await self._cancel(cluster, list(strays))
@@ -64,6 +69,20 @@ class Strays:
         stored = await self._ports.ledger.with_tags([tag for tag in unknown if tag not in earlier])
         self._driver.add_all(stored)
         self.unrecorded[cluster.name] = {tag: job for tag, job in unknown.items() if not registry.has_tag(tag)}
+
+    def _is_removed(self, job: SlurmJob) -> bool:
+        """Its cancel is HTCondor's wish, and not our own idea."""
+        return self._driver[job.name].condor.cancel_at is not None
+
+    def _brakes(self, cluster: Cluster, strays: dict[SlurmJob, str]) -> bool:
+        count = sum(not self._is_removed(job) for job in strays)
+        if count <= BRAKE:
+            self._braked.discard(cluster.name)
+        elif cluster.name not in self._braked:
+            self._braked.add(cluster.name)
+            reason = f"{count} Slurm jobs seem to be strays, too many to cancel at once. Each leaves when it starts."
+            call_admin(self._ports, "brake", reason)
+        return count > BRAKE
 
     def _log(self, cluster: Cluster, strays: dict[SlurmJob, str]) -> None:
         act = "report_only leaves" if self._ports.site.settings.report_only else "cancelling"

@@ -2,12 +2,13 @@
 
 import asyncio
 import contextlib
+import logging
 
 from blahp_py.concurrency.tasks import loop_time, spawn, wait_up_to
 from blahp_py.config.pools import Pool, Target
 from blahp_py.errors import GatewayError
 from blahp_py.gateway.adoption import Adopter
-from blahp_py.gateway.attempts import SBATCH_ALLOWANCE, TRY_SECONDS, Attempter, Terms
+from blahp_py.gateway.attempts import SBATCH_ALLOWANCE, TRY_SECONDS, AttemptMaker, Terms
 from blahp_py.gateway.driver import Driver
 from blahp_py.gateway.hold_reasons import hold_reason
 from blahp_py.gateway.pools import TargetChooser
@@ -17,6 +18,8 @@ from blahp_py.job import events
 from blahp_py.job.attempt import Attempt, End
 from blahp_py.slurm.interface import AnswerLost, Busy, QueueFull, Refused, SlurmError
 from blahp_py.text import excerpt
+
+log = logging.getLogger(__name__)
 
 ANSWER_SECONDS = 200
 """The gridmanager waits 300 s for a result, and never cancels a job whose id came too late."""
@@ -32,12 +35,12 @@ Submitted = tuple[Attempt, Script]
 
 class Submitter:
     def __init__(
-        self, ports: Ports, driver: Driver, adopter: Adopter, attempter: Attempter, chooser: TargetChooser
+        self, ports: Ports, driver: Driver, adopter: Adopter, attempts: AttemptMaker, chooser: TargetChooser
     ) -> None:
         self._ports = ports
         self._driver = driver
         self._adopter = adopter
-        self._attempter = attempter
+        self._attempts = attempts
         self._chooser = chooser
 
     async def submit(self, ad_text: str) -> str:
@@ -65,6 +68,7 @@ class Submitter:
     def _hand_over(self, attempt: Attempt, answer: "asyncio.Future[str]") -> None:
         if answer.cancelled():
             evidence = "its submission was answered with a time-out, so HTCondor holds the job"
+            log.warning("cancelling %s: %s", attempt.tag, evidence)
             self._driver.tell(attempt.tag, events.CancelRequested(End.ORPHANED, evidence))
         else:
             answer.set_result(attempt.condor.gahp_id or "")
@@ -75,7 +79,7 @@ class Submitter:
             self._refuse_on_standby(job)
         adopted = await self._adopter.adopt(job, earlier, _search_deadline(job, deadline), deadline)
         attempt, script = adopted or await self._submit_anew(job, deadline)
-        attempt = await self._attempter.assign_id(attempt)
+        attempt = await self._attempts.assign_id(attempt)
         if adopted or attempt.slurm.id is None:
             await self._ports.ledger.flush()
         # The mapping is on record before HTCondor learns the id.
@@ -94,9 +98,9 @@ class Submitter:
         if job.pool:
             return await self._submit_to_pool(job, job.pool, deadline)
         while True:
-            self._attempter.require_gridmanager()
+            self._attempts.require_gridmanager()
             try:
-                return await self._attempter.attempt(job, Terms(deadline, deadline))
+                return await self._attempts.attempt(job, Terms(deadline, deadline))
             except AnswerLost:
                 if loop_time() > deadline - 2:
                     raise
@@ -105,7 +109,7 @@ class Submitter:
         """Each target gets an attempt of its own, and only after the one before has been withdrawn."""
         failures: dict[Target, SlurmError] = {}
         while True:
-            self._attempter.require_gridmanager()
+            self._attempts.require_gridmanager()
             untried = [target for target in self._chooser.in_service(pool) if target not in failures]
             full = [target for target, error in failures.items() if isinstance(error, QueueFull)]
             if untried or full:
@@ -117,7 +121,7 @@ class Submitter:
                 if loop_time() + SBATCH_ALLOWANCE > deadline:
                     raise _failure_of_all(failures)
             if not untried:
-                if _are_final(failures) or not self._attempter.has_time_after(LONGEST_RETRY_GAP, deadline):
+                if _are_final(failures) or not self._attempts.has_time_after(LONGEST_RETRY_GAP, deadline):
                     raise _failure_of_all(failures)
                 await asyncio.sleep(LONGEST_RETRY_GAP)
                 failures = {target: error for target, error in failures.items() if isinstance(error, Refused)}
@@ -129,7 +133,7 @@ class Submitter:
         deadline = min(deadline, loop_time() + TARGET_SECONDS + (GRIDMANAGER_SLOTS / rate if rate else 0))
         terms = Terms(deadline, deadline + POOL_SEARCH_SECONDS, str(target), False, may_wait_for_room)
         try:
-            attempt, script = await self._attempter.attempt(job, terms)
+            attempt, script = await self._attempts.attempt(job, terms)
         except Refused:
             raise  # It may hold for this job alone, as when it is too large for that cluster.
         except SlurmError as error:

@@ -10,17 +10,17 @@ import logging
 from dataclasses import dataclass, field
 
 from blahp_py.concurrency.tasks import loop_time, wait_up_to
-from blahp_py.errors import GatewayError
+from blahp_py.errors import BadRequest, GatewayError
 from blahp_py.gateway.clusters import Clusters
 from blahp_py.gateway.driver import Driver
 from blahp_py.gateway.hold_reasons import hold_reason
 from blahp_py.gateway.ports import Job, Ports, Script
-from blahp_py.guard.node_guard import NodeGuard
+from blahp_py.guard.node_guard import NodeGuard, Obstacle
 from blahp_py.job import events
 from blahp_py.job.attempt import Attempt
 from blahp_py.job.life import Stage, stage_of
 from blahp_py.job.tag import Tag
-from blahp_py.slurm.interface import AnswerLost, BatchJob, Busy
+from blahp_py.slurm.interface import AnswerLost, BatchJob, Busy, Refused
 from blahp_py.translate.destination import Destination
 
 log = logging.getLogger(__name__)
@@ -70,6 +70,15 @@ class WaitingRoom:
             if not line.length:
                 del self._lines[key]
 
+    async def announce(self, attempt: Attempt) -> None:
+        self._guard.note_submission(attempt)
+        try:
+            job, script, _ = await self._script(attempt)
+            await self._ports.site.announce(job, attempt, script.submission)
+        except BadRequest as error:
+            log.warning("%s is Slurm job %s, and APEL cannot be told: %s", attempt.tag, attempt.slurm.id, error)
+        self._driver.tell(attempt.tag, events.Announced())
+
     async def _wait_in(self, line: _Line, tag: str) -> None:
         async with line.turn:
             while self._is_waiting(tag):
@@ -90,6 +99,7 @@ class WaitingRoom:
         return attempt is not None and stage_of(attempt) is Stage.WAITING_FOR_ROOM
 
     async def _try(self, tag: str) -> bool:
+        """A fault of the site's files or of a file system passes, so it is raised, and the driver tries again."""
         async with self._ports.locks.hold(self._driver[tag].job_key):
             await self._driver.reload(tag)
             try:
@@ -100,38 +110,51 @@ class WaitingRoom:
             except AnswerLost as error:
                 self._driver.tell(tag, events.SearchBegun(hold_reason(error)))
                 return False
-            except GatewayError as error:
+            except (Refused, BadRequest) as error:
                 self._driver.tell(tag, events.GivenUp(hold_reason(error)))
             await self._ports.ledger.flush()
             return True
 
-    async def _sbatch(self, attempt: Attempt) -> None:
+    async def _sbatch(self, attempt: Attempt, met: frozenset[Obstacle] = frozenset()) -> None:
         claimant = await self._ports.folders.claimant(attempt)
-        job, script = await self._script(attempt)
         if claimant:
-            attempt = self._driver.tell(attempt.tag, events.Claimed(claimant))
-        elif self.is_closed:
+            self._driver.tell(attempt.tag, events.Claimed(claimant))
+            return
+        script = await self._script_avoiding_blocks(attempt, met)
+        if self.is_closed:
             raise Busy("The gridmanager left before Slurm took the job.")
-        elif self._is_waiting(attempt.tag):
-            cluster = attempt.slurm.cluster
-            batch_job = BatchJob(script.text, attempt.tag, attempt.workdir)
+        if not self._is_waiting(attempt.tag):
+            return
+        cluster, batch_job = attempt.slurm.cluster, BatchJob(script.text, attempt.tag, attempt.workdir)
+        try:
             slurm_id, _ = await self._clusters[cluster].submit(batch_job, loop_time() + SBATCH_SECONDS)
-            attempt = self._driver.tell(attempt.tag, events.Accepted(slurm_id, cluster))
-        if attempt.slurm.id:
-            self._guard.note_submission(attempt)
-            await self._ports.site.announce(job, attempt, script.submission)
+        except Refused as error:
+            obstacle = Obstacle.named_in(error)
+            if obstacle is None or obstacle in met:
+                raise
+            await self._sbatch(attempt, met | {obstacle})  # The cause may be the nodes that we exclude.
+        else:
+            self._driver.tell(attempt.tag, events.Accepted(slurm_id, cluster))
 
-    async def _script(self, attempt: Attempt) -> tuple[Job, Script]:
-        """Translated anew, so that it avoids the nodes that are blocked by now."""
-        site, folders, tag = self._ports.site, self._ports.folders, Tag.parse(attempt.tag)
-        assert tag
+    async def _script(self, attempt: Attempt) -> tuple[Job, Script, str]:
+        """Translated anew from the ad that its folder keeps. Also gives the pool's target."""
+        site, folders, tag = self._ports.site, self._ports.folders, _tag_of(attempt)
         job = await site.read(await folders.kept_ad(attempt))
         if job.workdir != attempt.workdir:
-            raise GatewayError("The site's staging_dir has changed while the job waited. Release the job.")
+            raise BadRequest("The site's staging_dir has changed while the job waited. Release the job.")
         queue = next((trace.queue for trace in await folders.traces(job._replace(key=tag.key)) if trace.tag == tag), "")
-        script = await site.script(job, tag, Destination(queue))
+        return job, await site.script(job, tag, Destination(queue)), queue
+
+    async def _script_avoiding_blocks(self, attempt: Attempt, met: frozenset[Obstacle]) -> Script:
+        job, script, queue = await self._script(attempt)
         with contextlib.suppress(GatewayError):  # The guard changes a pending job again when it can.
-            destination = await self._guard.destination_for(job.vo, script.options, queue, ())
+            destination = await self._guard.destination_for(job.vo, script.options, queue, met)
             if destination.excluded_nodes:
-                script = await site.script(job, tag, destination)
-        return job, script
+                return await self._ports.site.script(job, _tag_of(attempt), destination)
+        return script
+
+
+def _tag_of(attempt: Attempt) -> Tag:
+    tag = Tag.parse(attempt.tag)
+    assert tag
+    return tag

@@ -12,6 +12,14 @@ def user_name() -> str:
     return pwd.getpwuid(os.getuid()).pw_name
 
 
+def has_user_name() -> bool:
+    try:
+        user_name()
+    except KeyError:  # as while LDAP is away
+        return False
+    return True
+
+
 def private_folder(path: Path) -> Path:
     """Makes a folder of this user's in a place where others can write too, and checks that nobody got there first."""
     path.mkdir(mode=0o700, exist_ok=True)

@@ -9,6 +9,8 @@ class Do(Enum):
 
     SUBMIT = auto()
     """Wait for room in Slurm's queue, and run sbatch."""
+    ANNOUNCE = auto()
+    """Tell syslog, APEL and the node guard that Slurm has taken a job that waited for room."""
     WITHDRAW = auto()
     """Remove the folder unless a job has claimed it."""
     WATCH_FOR_STRAY = auto()

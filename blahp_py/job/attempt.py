@@ -89,6 +89,8 @@ class InSlurm(NamedTuple):
     may_land_late: bool = True
     """An sbatch whose answer we never had may still become a job."""
     empty_listings: int = 0
+    is_unannounced: bool = False
+    """HTCondor was given its id while it waited for room, so no request is left to announce it."""
     is_our_cluster: bool = False
     """A user's GAHPs share a ledger, but each can have its own SLURM_CONF, in which this job is not to be found."""
     name: str = ""

@@ -94,6 +94,10 @@ class CancelSent(NamedTuple):
     slurm_id: str
 
 
+class Announced(NamedTuple):
+    pass
+
+
 class StrayWatched(NamedTuple):
     pass
 
@@ -171,7 +175,7 @@ class Stored(NamedTuple):
 
 AboutTheId = IdAssigned | IdDelivered | IdNamed | Adopted
 FromCondor = AboutTheId | Resubmitted | RunningReported | EndReported | EndSaved | CancelRequested
-FromSbatch = Accepted | NoRoom | SearchBegun | GivenUp
+FromSbatch = Accepted | NoRoom | SearchBegun | GivenUp | Announced
 FromSlurm = Listed | Recognised | CancelSent | StrayWatched | JobChanged | Requeued | RequeueRefused
 FromFolder = PhaseSeen | Claimed | Withdrawn | CancelMarked | Examined | OutputReturned | Closed
 Event = FromCondor | FromSbatch | FromSlurm | FromFolder | TakenUp | Stored

@@ -57,6 +57,11 @@ def stage_of(attempt: Attempt) -> Stage:
 
 
 def next_actions(attempt: Attempt, now: Now) -> list[Action]:
+    actions = _actions_of_stage(attempt, now)
+    return [Do.ANNOUNCE, *actions] if attempt.slurm.is_unannounced and attempt.slurm.id else actions
+
+
+def _actions_of_stage(attempt: Attempt, now: Now) -> list[Action]:
     stage, slurm = stage_of(attempt), attempt.slurm
     match stage:
         case Stage.IN_SLURM if slurm.confirmed_until == NEVER:
@@ -134,7 +139,9 @@ def apply(attempt: Attempt, event: events.Event, now: Now) -> Attempt:
         case events.PhaseSeen(phase):
             return attempt._replace(folder=folder._replace(phase=phase, phase_since=now.steady))
         case events.IdAssigned(gahp_id):
-            return attempt._replace(condor=condor._replace(gahp_id=condor.gahp_id or gahp_id))
+            return _noted_if_waiting(attempt._replace(condor=condor._replace(gahp_id=condor.gahp_id or gahp_id)))
+        case events.Announced():
+            return attempt._replace(slurm=slurm._replace(is_unannounced=False))
         case events.IdDelivered():
             return attempt._replace(condor=condor._replace(delivered_at=condor.delivered_at or now.wall))
         case events.Adopted(session):
@@ -188,10 +195,17 @@ def apply(attempt: Attempt, event: events.Event, now: Now) -> Attempt:
             return attempt._replace(folder=folder._replace(closed_at=folder.closed_at or now.wall))
         case events.TakenUp():
             changed_at = now.steady if slurm.id is None else NEVER
-            return attempt._replace(slurm=slurm._replace(known_since=now.steady, changed_at=changed_at))
+            slurm = slurm._replace(known_since=now.steady, changed_at=changed_at)
+            return _noted_if_waiting(attempt._replace(slurm=slurm))
         case events.Stored(copy):
             return _stored(attempt, copy, now)
     assert_never(event)
+
+
+def _noted_if_waiting(attempt: Attempt) -> Attempt:
+    if attempt.condor.gahp_id and attempt.slurm.id is None and not attempt.is_foreign:
+        return attempt._replace(slurm=attempt.slurm._replace(is_unannounced=True))
+    return attempt
 
 
 def _named(attempt: Attempt, now: Now) -> Attempt:

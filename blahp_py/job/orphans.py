@@ -37,6 +37,7 @@ class ScheddView(NamedTuple):
     """How the JobDirectory of each of this schedd's jobs begins."""
     jobs: Mapping[str, ScheddJob]
     """By JobDirectory: those in its queue, and those of the suspects that are in its history."""
+    was_history_read: bool = True
 
     def owns(self, job_directory: str) -> bool:
         """A host can have several schedds, and a user several gateways."""
@@ -57,14 +58,14 @@ class Suspect(NamedTuple):
     files_changed_at: float | None = None
     """Set for one that was found by its folder in staging_dir."""
     may_run: bool = False
-    """That folder shows a start and no end."""
+    """That folder shows no end, so its job may be waiting or running in some Slurm."""
 
 
-class Witness(Enum):
-    """Who can say whether HTCondor wants a job."""
+class Caller(Enum):
+    """Whom the GAHP serves, which decides how it can learn whether HTCondor wants a job."""
 
     SCHEDD = auto()
-    SANDBOX = auto()
+    HOSTED_CE = auto()
     """A hosted CE's schedd cannot be asked. All that it shows of itself is the sandbox that it keeps for each job."""
     GRIDMANAGER = auto()
     """The ledger has never served a schedd that can be asked, nor a hosted CE."""
@@ -86,18 +87,20 @@ class Judgement(NamedTuple):
     grace: float = GRACE
 
 
-def judge(suspect: Suspect, witness: Witness, schedd: ScheddView | None, now: float) -> Judgement:
+def judge(suspect: Suspect, caller: Caller, schedd: ScheddView | None, now: float) -> Judgement:
     """`schedd` is None if there is none, or it does not answer."""
-    if suspect.is_sandbox_deleted and witness is not Witness.GRIDMANAGER:
+    if suspect.is_sandbox_deleted and caller is not Caller.GRIDMANAGER:
         return Judgement(Finding.UNWANTED, "the hosted CE has deleted its sandbox and has never named its id", 0)
     is_abandoned = suspect.files_changed_at is not None and now > suspect.files_changed_at + UNFETCHED_SECONDS
     if suspect.may_run and not is_abandoned:
         return Judgement(Finding.NOT_OURS)  # If it does run, it is judged by its Slurm job.
-    if witness is Witness.SCHEDD:
-        return _by_schedd(suspect, schedd) if schedd else Judgement(Finding.UNDECIDED)
+    if caller is Caller.SCHEDD:
+        judgement = _by_schedd(suspect, schedd) if schedd else Judgement(Finding.UNDECIDED)
+        if judgement.finding is not Finding.UNACCOUNTED or not is_abandoned or suspect.may_run:
+            return judgement
     if is_abandoned and not suspect.may_run:
-        return Judgement(Finding.UNWANTED, "it is not running, and for a week nobody has asked for its files")
-    if witness is Witness.GRIDMANAGER and suspect.is_recorded and not suspect.was_delivered:
+        return Judgement(Finding.UNWANTED, "it has ended, and for a week nobody has asked for its files")
+    if caller is Caller.GRIDMANAGER and suspect.is_recorded and not suspect.was_delivered:
         evidence = "its GAHP died before the gridmanager had its id, and the job has not been submitted again"
         return Judgement(Finding.UNWANTED, evidence, UNDELIVERED_GRACE)
     return Judgement(Finding.UNDECIDED)
@@ -110,7 +113,7 @@ def _by_schedd(suspect: Suspect, schedd: ScheddView) -> Judgement:
         return Judgement(Finding.NOT_OURS)
     job = schedd.jobs.get(suspect.job_directory)
     if job is None:
-        return Judgement(Finding.UNACCOUNTED)
+        return Judgement(Finding.UNACCOUNTED if schedd.was_history_read else Finding.UNDECIDED)
     if job.gahp_id:
         # Its gridmanager sees to the cancel, if one is due.
         return Judgement(Finding.WANTED if job.gahp_id == suspect.gahp_id else Finding.UNDECIDED)

@@ -9,7 +9,7 @@ import sys
 import syslog
 import threading
 
-from blahp_py.host.account import user_name
+from blahp_py.host.account import has_user_name, user_name
 from blahp_py.text import printable
 
 
@@ -21,7 +21,7 @@ class _SyslogHandler(logging.Handler):
         threading.Thread(target=self._write_lines, name="syslog", daemon=True).start()
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._lines.put(f"{user_name()}: {printable(self.format(record))}")
+        self._lines.put(f"{user_name() if has_user_name() else os.getuid()}: {printable(self.format(record))}")
 
     def _write_lines(self) -> None:
         while True:

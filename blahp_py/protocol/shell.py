@@ -15,6 +15,7 @@ from blahp_py.concurrency.tasks import spawn, wait_for_event, wait_up_to
 from blahp_py.concurrency.threads import share_one_heap
 from blahp_py.errors import GatewayError
 from blahp_py.gateway.gateway import Gateway
+from blahp_py.host.account import has_user_name
 from blahp_py.host.classad_log import discard_classad_log
 from blahp_py.protocol.dispatch import carry_out
 from blahp_py.protocol.logs import start_logging
@@ -39,7 +40,7 @@ class Shell:
         self._reader = LineReader()
         self._unanswered: deque[Line] = deque()
         self._session = Session()
-        self._gateway = Gateway(host_ports())
+        self._gateway = asyncio.ensure_future(_open_gateway())
         self._requests: set[asyncio.Task[None]] = set()
         self._over = asyncio.Event()
         self._asked_to_end = asyncio.Event()
@@ -53,7 +54,8 @@ class Shell:
         await self._over.wait()
         await wait_up_to(FINISH_SECONDS, *self._requests)
         await wait_for_event(SIGNAL_SECONDS, self._asked_to_end)
-        await self._gateway.stop(self._asked_to_end.is_set())
+        if self._gateway.done() and not self._gateway.cancelled():
+            await self._gateway.result().stop(self._asked_to_end.is_set())
 
     def _end_as_asked(self) -> None:
         self._asked_to_end.set()
@@ -62,7 +64,8 @@ class Shell:
     def _end(self) -> None:
         self._over.set()
         self._loop.remove_reader(STDIN)
-        self._gateway.note_departure()
+        if not self._gateway.cancel() and not self._gateway.cancelled():
+            self._gateway.result().note_departure()
 
     def _read(self) -> None:
         try:
@@ -95,7 +98,7 @@ class Shell:
         """The ledger learns of a delivery before the gridmanager has the ids. Nothing may overtake the reply."""
         self._held_back = reply.output
         self._loop.remove_reader(STDIN)
-        spawn(self._gateway.note_delivery(reply.submitted)).add_done_callback(self._release)
+        spawn(self._gateway.result().note_delivery(reply.submitted)).add_done_callback(self._release)
 
     def _release(self, _noted: object) -> None:
         output, self._held_back = self._held_back or b"", None
@@ -106,7 +109,7 @@ class Shell:
 
     async def _carry_out(self, request: Request) -> None:
         try:
-            fields = await carry_out(self._gateway, request)
+            fields = await carry_out(await self._gateway, request)
         except GatewayError as error:
             self._write(self._session.fail(request, str(error)))
         except Exception as error:
@@ -124,6 +127,15 @@ class Shell:
                 data = data[os.write(self._output, data) :]
         except OSError:
             self._end()
+
+
+async def _open_gateway() -> Gateway:
+    """The ledger goes by the user's name. Requests wait for it, because a GAHP that exits gets every job held."""
+    if not has_user_name():
+        log.warning("this user's name does not resolve, so requests wait until it does")
+    while not has_user_name():
+        await asyncio.sleep(1)
+    return Gateway(host_ports())
 
 
 def main() -> NoReturn:

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Sequence
 from datetime import date
 from typing import TypeVar
 
+from blahp_py.concurrency.tasks import wait_up_to
 from blahp_py.concurrency.threads import Threads
 from blahp_py.config.loading import Config
 from blahp_py.host.account import user_name
@@ -28,6 +29,7 @@ T = TypeVar("T")
 CONCURRENT_SUBMITS = 8
 REQUEST_SECONDS = 60
 HISTORY_SECONDS = 20
+START_SECONDS = 20
 GLANCE_SECONDS = 0.25
 _NO_SUCH_JOB = re.compile(r"Invalid job id specified|already completing or completed|already finished")
 _NOT_PENDING = re.compile(f"no longer pending|{_NO_SUCH_JOB.pattern}")
@@ -130,7 +132,19 @@ class Commands:
     async def _run(
         self, command: list[str], parse: Callable[[Iterable[str]], T], seconds: float = REQUEST_SECONDS, stdin: str = ""
     ) -> T:
-        return await self._workers.run(execute, self._current_config(), command, stdin, seconds, parse)
+        config, too_late = self._current_config(), time.monotonic() + seconds + START_SECONDS
+
+        def execute_if_awaited() -> T:
+            if time.monotonic() > too_late:
+                raise Busy(f"{command[0]} had no turn")
+            return execute(config, command, stdin, seconds, parse)
+
+        # A program on a file system that hangs does not even start, and so would never be stopped.
+        answer = self._workers.run(execute_if_awaited)
+        if not await wait_up_to(seconds + START_SECONDS, answer):
+            answer.cancel()
+            raise AnswerLost(f"{command[0]} did not start or end. The file system of Slurm's commands may hang")
+        return answer.result()
 
 
 def _on(cluster: str) -> list[str]:

@@ -12,7 +12,7 @@ from blahp_py.slurm.channels import CHANNELS, Channel, ChannelPool
 from blahp_py.slurm.commands import Commands
 from blahp_py.slurm.description import NeedsSbatch, describe
 from blahp_py.slurm.environment import slurm_environment
-from blahp_py.slurm.interface import BatchJob, Slurm
+from blahp_py.slurm.interface import BatchJob, Refused, Slurm
 from blahp_py.slurm.pacing import Pacer, slot
 from blahp_py.slurm.pyslurm import pyslurm_channels
 
@@ -47,6 +47,10 @@ class _Transports(Commands):
                 return await self._through_channel(config, job, deadline), ""
             except NeedsSbatch as cause:
                 _log_once(config.settings.slurm_transport, str(cause))
+            except Refused as error:
+                # Only sbatch says whether it is a submit limit, which passes, or a limit on the job's size.
+                if "violates accounting/QOS policy" not in str(error):
+                    raise
         return await super().submit(job, deadline - time.monotonic())
 
     async def _through_channel(self, config: Config, job: BatchJob, deadline: float) -> str:

@@ -98,7 +98,7 @@ class Checks:
         self._world.note(
             None, "decision: {} {} {}: {}", decision.policy, decision.action, decision.subject, decision.reason
         )
-        self._has_braked |= (decision.policy, decision.action) == ("orphans", "brake")
+        self._has_braked |= decision.action == "brake" and "folders" in decision.reason
         if (decision.policy, decision.action) == ("node", "block"):
             broken = {node for cluster in self._world.clusters.values() for node in cluster.broken_nodes}
             broken |= self._world.failed_nodes
@@ -216,8 +216,8 @@ class Checks:
             job.directory not in schedd.queue, "lost", f"it is still in the queue, in status {job.status}", job
         )
         # With no evidence, the right thing is to leave a job alone.
-        has_no_witness = job.is_forgotten or (plan.is_hosted and (plan.is_staged or schedd.host.has_lost_entries))
-        for run in () if has_no_witness else job.tries:
+        has_no_evidence = job.is_forgotten or (plan.is_hosted and (plan.is_staged or schedd.host.has_lost_entries))
+        for run in () if has_no_evidence else job.tries:
             is_harmless = not self._world.disk.existing(run.tag) and schedd.host.has_lost_entries and run.folder
             self._require(not run.is_live or is_harmless, "orphan", f"{run.tag} is still in Slurm", job)
             if run.tag in self._world.disk.folders and not self._may_stay(run):

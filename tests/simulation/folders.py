@@ -4,7 +4,7 @@ import asyncio
 import errno
 from dataclasses import dataclass
 
-from blahp_py.errors import GatewayError
+from blahp_py.errors import BadRequest, GatewayError
 from blahp_py.job.attempt import Attempt, End, InSlurm, State
 from blahp_py.job.evidence import Evidence, Phase, Trace
 from blahp_py.job.exit_record import parse_exit_record, state_in_log
@@ -114,7 +114,7 @@ class Folders:
     async def kept_ad(self, attempt):
         await self._reach(attempt.workdir)
         if attempt.tag not in self._disk.folders:
-            raise GatewayError("The job's folder was deleted while the job waited for room in Slurm.")
+            raise BadRequest("The job's folder was deleted while the job waited for room in Slurm.")
         return self._disk.folders[attempt.tag].ad
 
     async def phase(self, attempt):
@@ -189,6 +189,6 @@ class Folders:
 
     def _found(self, folder):
         tag, at = folder.owner.tag, folder.created_at
-        may_run = not folder.is_withdrawn and self._phase(folder) is Phase.STARTED
+        may_run = not folder.is_withdrawn and self._phase(folder) is not Phase.ENDED
         attempt = Attempt(tag, at, folder.key, STAGING, slurm=InSlurm(state=State.SUBMITTING))
         return attempt, Suspect(tag, folder.owner.job.directory, at, False, files_changed_at=at, may_run=may_run)

@@ -126,4 +126,4 @@ class Site:
         return Script(f"{cluster}|{','.join(destination.excluded_nodes)}", options, submission, None)
 
     async def announce(self, job, attempt, submission):
-        pass
+        self._world.announced.add(attempt.tag)

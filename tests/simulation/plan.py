@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from blahp_py.config.pools import Pool, Target
 from blahp_py.config.settings import Settings
-from blahp_py.job.orphans import Witness
+from blahp_py.job.orphans import Caller
 from tests.simulation.faults import FAULTS, LOSES_LEDGER
 from tests.simulation.truth import ENDLESS, Payload
 
@@ -21,7 +21,7 @@ class Plan:
     faults: tuple = ()
     strikes: int = 0
     second_gateway: str = ""
-    witness: Witness = Witness.SCHEDD
+    caller: Caller = Caller.SCHEDD
     is_staged: bool = False
     has_accounting: bool = True
     min_job_age: float = 300
@@ -34,7 +34,7 @@ class Plan:
 
     @property
     def is_hosted(self):
-        return self.witness is Witness.SANDBOX
+        return self.caller is Caller.HOSTED_CE
 
     @property
     def mounts(self):
@@ -86,7 +86,7 @@ def draw_plan(chance):
         faults=tuple(kinds),
         strikes=chance.choice((5, 20, 40)),
         second_gateway=second_gateway,
-        witness=Witness.SANDBOX if not second_gateway and one_in(8) else Witness.SCHEDD,
+        caller=Caller.HOSTED_CE if not second_gateway and one_in(8) else Caller.SCHEDD,
         is_staged=one_in(4),
         has_accounting=not one_in(4),
         min_job_age=min_job_age,

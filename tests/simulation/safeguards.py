@@ -104,7 +104,7 @@ def _():
 
 @without("a job waits in the gateway while the queue is full")
 def _():
-    return [(attempts.Attempter, "_let_wait", returning(False))]
+    return [(attempts.AttemptMaker, "_let_wait", returning(False))]
 
 
 @without("an attempt's folder is removed before another attempt is made")

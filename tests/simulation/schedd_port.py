@@ -10,8 +10,8 @@ class ScheddPort:
     def __init__(self, schedd):
         self._schedd = schedd
 
-    async def witness(self):
-        return self._schedd.world.plan.witness
+    async def caller(self):
+        return self._schedd.world.plan.caller
 
     async def view(self, job_directories):
         schedd = self._schedd

@@ -6,12 +6,15 @@ from unittest import mock
 import pytest
 
 from blahp_py.config.settings import Settings
+from blahp_py.errors import SiteError
 from blahp_py.gateway.takeover import Takeover
 from blahp_py.job import orphans
-from blahp_py.job.orphans import Witness
+from blahp_py.job.orphans import Caller
+from blahp_py.slurm.interface import AnswerLost
 from tests.simulation.gridmanager import Gridmanager
+from tests.simulation.host import Site
 from tests.simulation.plan import Plan
-from tests.simulation.slurm_port import PARKED
+from tests.simulation.slurm_port import PARKED, SlurmPort
 from tests.simulation.truth import HELD, Payload
 from tests.simulation.world import World
 
@@ -110,8 +113,8 @@ def test_a_round_that_raises_does_not_end_the_hunt_for_orphans():
         World(0, Plan()).play(story)
 
 
-@pytest.mark.parametrize(("witness", "left"), [(Witness.GRIDMANAGER, 0), (Witness.SANDBOX, 1)])
-def test_time_decides_about_an_undelivered_job_only_where_no_ce_has_used_the_ledger(witness, left):
+@pytest.mark.parametrize(("caller", "left"), [(Caller.GRIDMANAGER, 0), (Caller.HOSTED_CE, 1)])
+def test_time_decides_about_an_undelivered_job_only_where_no_ce_has_used_the_ledger(caller, left):
     async def story(world):
         schedd = world.schedds[0]
         await in_slurm(world, 1)
@@ -126,7 +129,7 @@ def test_time_decides_about_an_undelivered_job_only_where_no_ce_has_used_the_led
         await asyncio.sleep(400)
         assert live_jobs(world) == 1
 
-    World(0, Plan(witness=witness)).play(story)
+    World(0, Plan(caller=caller)).play(story)
 
 
 def test_at_a_submit_limit_a_removal_is_prompt_and_no_job_is_held():
@@ -145,6 +148,66 @@ def test_at_a_submit_limit_a_removal_is_prompt_and_no_job_is_held():
         assert started == sorted(started)
 
     World(0, Plan()).play(story)
+
+
+async def waiting_for_room(world, count):
+    world.networks["alpha"].submit_limit = 0
+    jobs = [world.schedds[0].submit(PARKED) for _ in range(count)]
+    await until(lambda: all(job.gahp_id for job in jobs))
+    return jobs
+
+
+def test_a_passing_fault_in_the_sites_files_holds_no_job_that_waits_for_room():
+    async def story(world):
+        jobs = await waiting_for_room(world, 20)
+        with mock.patch.object(Site, "read", side_effect=SiteError("a typo")):
+            world.networks["alpha"].submit_limit = 100
+            await asyncio.sleep(600)
+        await asyncio.sleep(120)
+        assert (live_jobs(world), {job.releases for job in jobs}) == (20, {0})
+
+    World(0, Plan()).play(story)
+
+
+def test_a_job_that_waited_is_announced_though_its_sbatch_lost_the_answer():
+    submit = SlurmPort.submit
+
+    async def loses_the_answer(*arguments):
+        await submit(*arguments)
+        raise AnswerLost("Socket timed out")
+
+    async def story(world):
+        jobs = await waiting_for_room(world, 20)
+        assert not world.announced
+        with mock.patch.object(SlurmPort, "submit", loses_the_answer):
+            world.networks["alpha"].submit_limit = 100
+            await asyncio.sleep(600)
+        assert world.announced == {job.tries[0].tag for job in jobs}
+
+    World(0, Plan()).play(story)
+
+
+def test_the_brake_stops_many_strays_and_alerts_once():
+    async def story(world):
+        world.networks["alpha"].faults["submitting twice"] = 1
+        await in_slurm(world, 500)
+        await asyncio.sleep(600)
+        assert live_jobs(world) > 500 + orphans.BRAKE
+        assert len(world.logged("too many to cancel at once")) == 1
+
+    World(0, Plan()).play(story)
+
+
+def test_the_sweep_of_staging_dir_spares_another_gateways_job_that_waits_for_a_week():
+    async def story(world):
+        first, second = world.schedds
+        jobs = [first.submit(PARKED), second.submit(PARKED)]
+        await asyncio.sleep(7200)
+        assert all(job.tries[0].is_live for job in jobs)
+
+    plan = Plan(is_staged=True, second_gateway="on another host", caller=Caller.HOSTED_CE)
+    with mock.patch.object(orphans, "UNFETCHED_SECONDS", 1000):
+        World(0, plan).play(story)
 
 
 def test_under_a_rate_limit_a_burst_of_submissions_starves_no_listing():

@@ -31,7 +31,7 @@ class World:
         self.loop, self.checks, self.disk = VirtualLoop(), Checks(self), FileSystem(self)
         self.disk.lag = plan.nfs_lag
         self.jobs, self.tries, self.timeline, self.requests = {}, {}, [], []
-        self.proxies_copied, self.failed_nodes = set(), set()
+        self.proxies_copied, self.failed_nodes, self.announced = set(), set(), set()
         self.violation, self.strikes = None, Counter()
         self.last_restart = 0
         self._beliefs = []

@@ -1,6 +1,7 @@
 """Ordinary accidents on the real daemons. None may cost a healthy job. The simulator has their orderings."""
 
 import contextlib
+import pwd
 import shutil
 from pathlib import Path
 
@@ -47,6 +48,17 @@ def test_a_user_whose_name_does_not_resolve_keeps_its_jobs():
         gahp.cancel(job)
         assert gahp.final_status(job)["JobStatus"] == REMOVED
     assert slurm.field(job, "State") == "CANCELLED"
+
+
+def test_a_gahp_that_starts_while_its_users_name_does_not_resolve_waits_for_it():
+    uid = str(pwd.getpwnam("pilot").pw_uid)
+    as_pilot = ["setpriv", "--reuid", uid, "--regid", uid, "--clear-groups", site.GAHP]
+    with contextlib.ExitStack() as stack:
+        with name_unknown("pilot"):
+            gahp = stack.enter_context(Gahp(as_pilot, user=None))
+            number = gahp.send("BLAH_PING", "slurm")
+            assert gahp.ask("RESULTS") == ["S", "0"]
+        assert [result[:2] for result in gahp.results()] == [[number, "0"]]
 
 
 @EVERY_SLURM

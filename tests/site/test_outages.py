@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import ads, condor, faults, site, slurm
+from tests.support import ads, condor, faults, site, slurm, transports
 from tests.support.gridmanager import IDLE, REMOVED, RUNNING, STDERR_LOG, Gahp, ad_text
 
 
@@ -98,6 +98,15 @@ def test_a_submit_limit_and_a_full_queue_are_sat_out():
         site.run("scancel", *owners)
         assert await_result(gahp, third)[0] == "0"
     site.wait(lambda: len(slurm.jobs("pending")) == 3, "the three jobs")
+
+
+@pytest.mark.site("dbd", "slurm")
+def test_a_submit_limit_is_told_from_a_refusal_on_the_other_transports():
+    limit_submissions(0)
+    slurm.configure("AccountingStorageEnforce=associations,limits")
+    for transport in ["slurmrestd", *["pyslurm"] * transports.has_pyslurm()]:
+        transports.choose(transport)
+        assert transports.attempt()[0] == "QueueFull"
 
 
 @pytest.mark.both_suites

@@ -5,9 +5,9 @@ import signal
 import subprocess
 from pathlib import Path
 
+from blahp_py.adapters.files import folder, sandbox
 from blahp_py.config.loading import load_config
 from blahp_py.config.places import SITE_SCRIPT, Places
-from blahp_py.gateway.files import folder, sandbox
 from blahp_py.job.tag import Tag
 from blahp_py.translate.ad import SubmitAd
 from blahp_py.translate.placement import Placement

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from blahp_py.gateway.files import folder, sandbox
+from blahp_py.adapters.files import folder, sandbox
 from blahp_py.job.evidence import Phase
 from blahp_py.translate.placement import Placement
 from tests.support.translation import TAG

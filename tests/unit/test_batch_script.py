@@ -11,8 +11,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from blahp_py.adapters.files import folder, sandbox
 from blahp_py.config.places import SITE_SCRIPT
-from blahp_py.gateway.files import folder, sandbox
 from blahp_py.job.evidence import Phase
 from tests.support.site import wait
 from tests.support.translation import BLAH_CONFIG, TOML, BatchRun, SiteFiles, v2, write

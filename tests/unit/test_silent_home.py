@@ -8,10 +8,10 @@ import threading
 
 import pytest
 
+from blahp_py.adapters.site_files import SiteFiles
 from blahp_py.config import home
 from blahp_py.config.places import SITE_SCRIPT
 from blahp_py.errors import GatewayError
-from blahp_py.gateway.site import Site
 from blahp_py.translate.request import read_request
 from blahp_py.translate.site_script import run_site_script
 from tests.support.site import wait
@@ -51,7 +51,7 @@ def server(request, site_files, monkeypatch):
 
 @pytest.fixture
 def site(site_files, server):
-    return Site(site_files.places._replace(home=server.root))
+    return SiteFiles(site_files.places._replace(home=server.root))
 
 
 def config_while_down(site, server, monkeypatch):

@@ -73,7 +73,7 @@ groups:
         expr: increase(blahp_py_decisions_total{policy="orphans"}[1h]) > 0
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.gateway }} has jobs in Slurm that HTCondor may not want. See blahp-py audit."
+          summary: "{{ $labels.gateway }} has jobs or folders that HTCondor may not want. See its syslog and blahp-py audit."
 
       # Owners may well fill the cluster for hours.
       - alert: BlahpNothingRuns

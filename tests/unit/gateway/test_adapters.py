@@ -12,7 +12,7 @@ from blahp_py.adapters.mounts import Mounts
 from blahp_py.adapters.schedd import LocalSchedd
 from blahp_py.concurrency.threads import Threads
 from blahp_py.job.attempt import Attempt
-from blahp_py.job.orphans import Witness
+from blahp_py.job.orphans import Caller
 from blahp_py.ledger import location
 
 
@@ -68,14 +68,14 @@ def test_a_deleted_sandbox_is_evidence_but_a_missing_file_system_is_none(tmp_pat
 
 
 @pytest.mark.parametrize(
-    ("variable", "witness"), [("CONDOR_PARENT_ID", Witness.SCHEDD), ("BLAHPD_LOCATION", Witness.SANDBOX)]
+    ("variable", "caller"), [("CONDOR_PARENT_ID", Caller.SCHEDD), ("BLAHPD_LOCATION", Caller.HOSTED_CE)]
 )
-def test_time_never_decides_in_a_ledger_that_has_served_a_ce(tmp_path, monkeypatch, variable, witness):
+def test_time_never_decides_in_a_ledger_that_has_served_a_ce(tmp_path, monkeypatch, variable, caller):
     monkeypatch.setattr(location, "SITE_FOLDER", tmp_path)
     for name in "CONDOR_PARENT_ID", "BLAHPD_LOCATION":
         monkeypatch.delenv(name, raising=False)
-    assert asyncio.run(LocalSchedd().witness()) is Witness.GRIDMANAGER
+    assert asyncio.run(LocalSchedd().caller()) is Caller.GRIDMANAGER
     monkeypatch.setenv(variable, "set")
-    assert asyncio.run(LocalSchedd().witness()) is witness
+    assert asyncio.run(LocalSchedd().caller()) is caller
     monkeypatch.delenv(variable)
-    assert asyncio.run(LocalSchedd().witness()) is Witness.SANDBOX
+    assert asyncio.run(LocalSchedd().caller()) is Caller.HOSTED_CE

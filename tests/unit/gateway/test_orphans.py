@@ -4,7 +4,7 @@ import pytest
 
 from blahp_py.adapters.schedd import parse_jobs
 from blahp_py.job.job_directory import schedd_prefix
-from blahp_py.job.orphans import UNFETCHED_SECONDS, Finding, ScheddView, Suspect, Witness, judge
+from blahp_py.job.orphans import UNFETCHED_SECONDS, Caller, Finding, ScheddView, Suspect, judge
 
 COLLECTOR = "cm:9619?sock=collector, spare\n"
 LISTED = """\
@@ -47,21 +47,33 @@ def suspect(job, **facts):
     ],
 )
 def test_only_the_word_of_the_jobs_own_schedd_counts(case, finding):
-    assert judge(case, Witness.SCHEDD, SCHEDD, now=6000).finding is finding
-    assert judge(case, Witness.SCHEDD, None, now=6000).finding is not Finding.UNWANTED
+    assert judge(case, Caller.SCHEDD, SCHEDD, now=6000).finding is finding
+    assert judge(case, Caller.SCHEDD, None, now=6000).finding is not Finding.UNWANTED
 
 
 @pytest.mark.parametrize(
-    ("case", "witness", "is_unwanted"),
+    ("case", "caller", "is_unwanted"),
     [
-        (suspect("1.0", was_delivered=False), Witness.GRIDMANAGER, True),
-        (suspect("1.0"), Witness.GRIDMANAGER, False),
-        (suspect("1.0", was_delivered=False), Witness.SANDBOX, False),
-        (suspect("1.0", is_sandbox_deleted=True), Witness.SANDBOX, True),
-        (suspect("1.0", is_recorded=False, files_changed_at=1), Witness.SANDBOX, True),
-        (suspect("1.0", is_recorded=False, files_changed_at=1000), Witness.SANDBOX, False),
-        (suspect("1.0", is_recorded=False, files_changed_at=1, may_run=True), Witness.SANDBOX, False),
+        (suspect("1.0", was_delivered=False), Caller.GRIDMANAGER, True),
+        (suspect("1.0"), Caller.GRIDMANAGER, False),
+        (suspect("1.0", was_delivered=False), Caller.HOSTED_CE, False),
+        (suspect("1.0", is_sandbox_deleted=True), Caller.HOSTED_CE, True),
+        (suspect("1.0", is_recorded=False, files_changed_at=1), Caller.HOSTED_CE, True),
+        (suspect("1.0", is_recorded=False, files_changed_at=1000), Caller.HOSTED_CE, False),
+        (suspect("1.0", is_recorded=False, files_changed_at=1, may_run=True), Caller.HOSTED_CE, False),
     ],
 )
-def test_without_a_schedd(case, witness, is_unwanted):
-    assert (judge(case, witness, None, now=UNFETCHED_SECONDS + 100).finding is Finding.UNWANTED) == is_unwanted
+def test_without_a_schedd(case, caller, is_unwanted):
+    assert (judge(case, caller, None, now=UNFETCHED_SECONDS + 100).finding is Finding.UNWANTED) == is_unwanted
+
+
+def test_a_history_that_cannot_be_read_raises_no_alarm():
+    schedd = SCHEDD._replace(was_history_read=False)
+    assert judge(suspect("7.0"), Caller.SCHEDD, schedd, now=6000).finding is Finding.UNDECIDED
+    assert judge(suspect("3.0"), Caller.SCHEDD, schedd, now=6000).finding is Finding.UNWANTED
+
+
+@pytest.mark.parametrize(("may_run", "finding"), [(False, Finding.UNWANTED), (True, Finding.UNACCOUNTED)])
+def test_a_week_old_folder_that_the_schedd_has_forgotten_goes_only_if_it_shows_an_end(may_run, finding):
+    folder = suspect("7.0", is_recorded=False, files_changed_at=1, may_run=may_run)
+    assert judge(folder, Caller.SCHEDD, SCHEDD, now=UNFETCHED_SECONDS + 100).finding is finding

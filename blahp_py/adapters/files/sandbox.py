@@ -8,9 +8,9 @@ import shutil
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 
+from blahp_py.adapters.files import freshness
+from blahp_py.adapters.files.folder import last_of, leave_mark, run_folder_elsewhere
 from blahp_py.errors import GatewayError
-from blahp_py.gateway.files import freshness
-from blahp_py.gateway.files.folder import last_of, leave_mark, run_folder_elsewhere
 from blahp_py.text import excerpt
 from blahp_py.translate.placement import Placement
 from blahp_py.translate.translator import Translation
@@ -96,6 +96,14 @@ def job_directory(placement: Placement) -> str:
         return str(_read_plan(placement).job_directory)
     except (OSError, ValueError, TypeError):
         return ""
+
+
+def first_delivery(placement: Placement) -> str:
+    """Where the first of the job's staged outputs goes."""
+    try:
+        return str(_read_plan(placement).deliveries[0][1])
+    except (OSError, ValueError, TypeError, IndexError):
+        return placement.workdir
 
 
 def _read_plan(placement: Placement) -> Plan:

@@ -16,7 +16,7 @@ from blahp_py.translate.translator import Translator
 log = logging.getLogger(__name__)
 
 
-class Site:
+class SiteFiles:
     def __init__(self, places: Places) -> None:
         self._places = places
         self._home = Home(places)
