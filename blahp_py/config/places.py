@@ -9,6 +9,9 @@ SITE_SCRIPT = "slurm_local_submit_attributes.sh"
 _CE_CONFIG = Path("/etc/condor-ce/condor_config")
 _LEFTOVER = re.compile(r"[.#].*|.*(?:~|\.rpm(?:new|save|orig)|\.dpkg-\w+)", re.DOTALL)
 """What editors and package managers leave beside a file."""
+_COMMENT_OR_SPACE = re.compile(rb"^[ \t]*#.*|\s", re.MULTILINE)
+_STOCK_SCRIPTS = (b"", b'if[-n"$Walltime"];thenletWalltime=Walltime/60echo"#SBATCH--time=$Walltime"fi')
+"""What is left of blahpd's own site scripts without those."""
 
 
 class Places(NamedTuple):
@@ -60,6 +63,9 @@ class Places(NamedTuple):
         if libexec_directory:
             candidates.insert(-1, Path(libexec_directory, SITE_SCRIPT))
         found = [path for path in candidates if self.can_read(path)]
+        # An install that was unpacked without its links has a stock copy in libexec, beside the site's file in etc.
+        while len(found) > 1 and "libexec" in found[-1].parts[-3:] and _is_as_shipped(found[-1]):
+            found.pop()
         # A link to one of the others goes by that one's name, which is the file that the admin edits.
         return next((path for path in found if path.samefile(found[-1])), None)
 
@@ -98,3 +104,13 @@ def condor_environment(config: Path | None = None) -> dict[str, str]:
     if config is None and "CONDOR_CONFIG" not in os.environ and _CE_CONFIG.exists():
         config = _CE_CONFIG
     return os.environ | ({"CONDOR_CONFIG": str(config.absolute())} if config else {})
+
+
+def _is_as_shipped(site_script: Path) -> bool:
+    try:
+        return (
+            site_script.stat().st_size < 10_000
+            and _COMMENT_OR_SPACE.sub(b"", site_script.read_bytes()) in _STOCK_SCRIPTS
+        )
+    except OSError:
+        return False

@@ -19,6 +19,7 @@ class BatchScript:
             return EXIT_NO_CLAIM
         self._record(f"version=1\nstarted={now}\nnode={self._node}\ncores=1")
         folder.claim, folder.has_ended, folder.has_output, folder.log = self._slurm_id, False, False, ""
+        folder.was_delivered = False
         if folder.workdir != STAGING:
             folder.owner.job.output_of = None
         return None

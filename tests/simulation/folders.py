@@ -28,6 +28,7 @@ class Folder:
     has_ended: bool = False
     log: str = ""
     has_output: bool = False
+    was_delivered: bool = False
     mark: str = ""
     ad: str = ""
     stale: tuple = ("", "", False)
@@ -158,7 +159,8 @@ class Folders:
     async def return_output(self, attempt, was_cut_short):
         await self._reach(attempt.workdir)
         folder = self._disk.existing(attempt.tag)
-        if folder and (folder.workdir == STAGING or was_cut_short):
+        if folder and (folder.workdir == STAGING or was_cut_short) and not folder.was_delivered:
+            folder.was_delivered = True
             self._world.checks.on_output_returned(folder.owner)
             folder.owner.job.output_of = folder.owner if folder.has_output else None
         return []

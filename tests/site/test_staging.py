@@ -13,10 +13,7 @@ STAGING = Path("/srv/staging")
 
 def start_nodes_blind_to(folder):
     site.start("slurmctld")
-    nodes = " ".join(f"slurmd-n{number}" for number in range(1, 5))
-    site.run(
-        "unshare", "--mount", "bash", "-c", f"mount -t tmpfs none {folder} && site start {nodes} slurm &>/dev/null"
-    )
+    site.run("unshare", "--mount", "bash", "-c", f"mount -t tmpfs none {folder} && site start slurm &>/dev/null")
 
 
 def use_staging():

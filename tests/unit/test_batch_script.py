@@ -291,6 +291,15 @@ def test_a_waiting_job_survives_a_scrubber_of_empty_folders(job, site_files, tmp
     assert not folder.withdraw(run.placement)
 
 
+def test_staged_output_is_delivered_once_for_each_run(job, site_files, tmp_path):
+    site_files.write(TOML, f'staging_dir = "{tmp_path}/staging"')
+    run = job("echo ours >made")
+    assert (run.run(), sandbox.bring_back(run.placement, False), run.read("made")) == (0, [], "ours\n")
+    write(run.iwd / "made", "a later attempt's")
+    assert (sandbox.bring_back(run.placement, False), run.read("made")) == ([], "a later attempt's")
+    assert (run.run(), sandbox.bring_back(run.placement, False), run.read("made")) == (0, [], "ours\n")
+
+
 def test_the_gateway_opens_every_output_so_that_nfs_asks_the_server(job, monkeypatch):
     opened, real_open = set(), os.open
     for listed, expected in (None, {"a", "b"}), ("a,tree,flat/", {"a", "tree/deep/c", "d"}):

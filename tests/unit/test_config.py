@@ -138,8 +138,15 @@ def test_the_site_script_is_looked_for_where_blahpd_looks(tmp_path, monkeypatch)
     monkeypatch.setenv("BLAHPD_LOCATION", f"{tmp_path}/remote")
     places = Places.of_this_user()
     for folder in "glite/libexec", "remote/etc/blahp", "remote/libexec", "remote/libexec/blahp", "named", "home/.blah":
-        path = write(tmp_path / folder / SITE_SCRIPT, "")
+        path = write(tmp_path / folder / SITE_SCRIPT, "echo '#SBATCH --qos=low'")
         assert places.site_script(f"{tmp_path}/named") == path
+
+
+def test_an_untouched_copy_in_libexec_does_not_hide_the_sites_script(tmp_path):
+    edited = write(tmp_path / "etc/blahp" / SITE_SCRIPT, "echo '#SBATCH --qos=low'")
+    copy = write(tmp_path / "libexec" / SITE_SCRIPT, "#!/bin/bash\n\n  # echo '#SBATCH --time=5'\n")
+    assert Places((), (), (edited, copy)).site_script() == edited
+    assert Places((), (), (copy,)).site_script() == copy
 
 
 def test_a_link_to_the_site_script_goes_by_the_name_that_the_admin_edits(site_files):

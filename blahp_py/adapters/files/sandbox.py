@@ -72,13 +72,19 @@ def bring_back(placement: Placement, script_was_cut_short: bool) -> list[str]:
         return (
             [f"{placement.plan}, which says where the output goes, is unreadable: {_why(error)}"] if is_staged else []
         )
+    delivered_mark = _delivered_mark(placement)
+    if os.path.lexists(delivered_mark):
+        return []  # A later run's output may be there by now.
     freshness.refresh(_written_by_node(plan, placement))
     copies, faults = plan.deliveries, []
     try:
         copies = _left_in_run_folder(plan, placement) + copies if script_was_cut_short else copies
     except OSError as error:
         faults.append(f"the run folder cannot be read: {_why(error)}")
-    return faults + [fault for source, destination in copies if (fault := _deliver(source, destination))]
+    faults += [fault for source, destination in copies if (fault := _deliver(source, destination))]
+    if copies and not faults:
+        leave_mark(delivered_mark)
+    return faults
 
 
 def refresh_proxy(placement: Placement, new_proxy: str) -> None:
@@ -110,6 +116,14 @@ def _read_plan(placement: Placement) -> Plan:
     """Keys that a later release has added are skipped."""
     stored = dict(json.loads(last_of(placement.plan, MAX_PLAN_SIZE)))
     return Plan(**{key.name: stored[key.name] for key in fields(Plan) if key.name in stored})
+
+
+def _delivered_mark(placement: Placement) -> str:
+    """The record grows with each run, so a job that Slurm runs again has its output delivered again."""
+    size = 0
+    with contextlib.suppress(OSError):
+        size = os.path.getsize(os.path.join(placement.folder, "record"))
+    return os.path.join(placement.folder, f"delivered-{size}")
 
 
 def _written_by_node(plan: Plan, placement: Placement) -> list[str]:
