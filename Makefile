@@ -13,7 +13,7 @@ test: lint sites site-packages
 	$(BIN)/pytest -n $(JOBS) --durations=10
 
 quick: lint
-	$(BIN)/pytest tests/unit tests/portal
+	$(BIN)/pytest -n 3 tests/unit
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check

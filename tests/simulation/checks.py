@@ -40,7 +40,9 @@ class Checks:
 
     def on_payload_start(self, slurm_job):
         run, job = slurm_job.owner, slurm_job.owner.job
-        self._require(job.running is None, "run twice", "two runs of the payload overlap", job)
+        # Nothing links a job of blahpd's to its next submission. docs/faults.md states that limit.
+        follows_blahpd = job.running and not job.running.owner.folder and job.running.owner.is_cancelled
+        self._require(job.running is None or follows_blahpd, "run twice", "two runs of the payload overlap", job)
         is_repeat = run.wishes & job.wishes_granted and not run.has_started
         self._require(not is_repeat, "run twice", "the payload starts again, and nobody has released the job", job)
         job.running, run.has_started, run.own_end, run.struck_by = slurm_job, True, None, ""

@@ -12,8 +12,8 @@ MODULES = [
     ast.parse(path.read_text())
     for pattern in (
         "errors.py",
-        "adapters/*.py",
-        "gateway/**/*.py",
+        "adapters/**/*.py",
+        "gateway/*.py",
         "guard/node*.py",
         "job/*.py",
         "protocol/*.py",
