@@ -13,7 +13,7 @@ from tests.simulation.plan import JOBS
 from tests.simulation.safeguards import SAFEGUARDS
 from tests.simulation.world import World
 
-MOST_FAILURES = 10
+MOST_FAILURES = 25
 SEEDS_FOR_A_SAFEGUARD = 500
 
 

@@ -120,7 +120,8 @@ class Checks:
         if ad["JobStatus"] == COMPLETED:
             self._check_completion(run, ad)
         elif "Held in Slurm" in reason:
-            self._require(run.struck_by, "misreported", "it is not held in Slurm", job)
+            was_held = run.struck_by or any(each.row.reason == "JobHeldAdmin" for each in run.slurm_jobs)
+            self._require(was_held, "misreported", "it is not held in Slurm", job)
         else:
             self._check_hold(run, reason)
 
