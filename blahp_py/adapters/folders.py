@@ -14,7 +14,7 @@ from blahp_py.adapters.site import HostSite, ParsedAd
 from blahp_py.errors import BadRequest, SiteError
 from blahp_py.gateway.ports import Job, Script
 from blahp_py.host.account import private_folder
-from blahp_py.job.attempt import Attempt, End, InSlurm, State
+from blahp_py.job.attempt import Attempt, InSlurm, State
 from blahp_py.job.evidence import Evidence, Phase, Trace
 from blahp_py.job.orphans import Suspect
 from blahp_py.job.tag import Tag
@@ -58,7 +58,7 @@ class HostFolders:
         return await self._run(attempt, folder.withdraw)
 
     async def mark_spent(self, attempt: Attempt) -> None:
-        await self._run(attempt, _mark_spent, attempt.condor.cancel_cause is End.ORPHANED)
+        await self._run(attempt, folder.mark_spent, attempt.condor.cancel_cause)
 
     async def return_output(self, attempt: Attempt, was_cut_short: bool) -> list[str]:
         target = await self._run(attempt, sandbox.first_delivery) if self._site.is_staged(attempt) else attempt.workdir
@@ -129,10 +129,6 @@ def _kept_ad(placement: Placement) -> str:
         return os.fsdecode(Path(placement.sandbox, "ad").read_bytes())
     except FileNotFoundError:
         raise BadRequest("The job's folder was deleted while the job waited for room in Slurm. Release it.") from None
-
-
-def _mark_spent(placement: Placement, is_orphan: bool) -> None:
-    folder.leave_mark(placement.orphan_mark if is_orphan else placement.spent_mark)
 
 
 def _is_sandbox_deleted(placement: Placement) -> bool:

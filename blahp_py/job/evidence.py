@@ -27,6 +27,8 @@ class Evidence:
     """The kernel killed one of the job's processes for memory. That need not have ended the job."""
     is_forbidden: bool = False
     """This user may no longer read the folder."""
+    cancel_cause: str = ""
+    """From the mark of a GAHP that cancelled the job. The ledger may have missed that."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -364,6 +364,8 @@ def _examined(attempt: Attempt, found: events.Examined, now: Now) -> Attempt:
         return attempt
     if found.evidence.claimed_by not in ("", attempt.slurm.id):
         return _claimed(attempt, found.evidence.claimed_by, now)
+    if found.evidence.cancel_cause and not attempt.condor.cancel_at:
+        attempt = _cancel_requested(attempt, End(found.evidence.cancel_cause), now)
     job = ending.ended_job(attempt, found)
     pause = ending.pause_before_next_look(attempt, job, found, now.steady - gone_since, now.wall)
     if pause:

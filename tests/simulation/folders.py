@@ -30,6 +30,7 @@ class Folder:
     has_output: bool = False
     was_delivered: bool = False
     mark: str = ""
+    cancel_cause: str = ""
     ad: str = ""
     stale: tuple = ("", "", False)
     stale_until: float = 0
@@ -134,7 +135,12 @@ class Folders:
         claim, text, has_ended = self._disk.seen(folder)
         record = parse_exit_record(text)
         return Evidence(
-            True, claim, record, has_ended and record.ended is not None, folder.log and state_in_log(folder.log)
+            True,
+            claim,
+            record,
+            has_ended and record.ended is not None,
+            folder.log and state_in_log(folder.log),
+            cancel_cause=folder.cancel_cause,
         )
 
     async def claimant(self, attempt):
@@ -154,7 +160,9 @@ class Folders:
     async def mark_spent(self, attempt):
         await self._reach(attempt.workdir)
         if attempt.tag in self._disk.folders:
-            self._disk.folders[attempt.tag].mark = "orphan" if attempt.condor.cancel_cause is End.ORPHANED else "spent"
+            folder = self._disk.folders[attempt.tag]
+            folder.mark = "orphan" if attempt.condor.cancel_cause is End.ORPHANED else "spent"
+            folder.cancel_cause = folder.cancel_cause or attempt.condor.cancel_cause or ""
 
     async def return_output(self, attempt, was_cut_short):
         await self._reach(attempt.workdir)

@@ -89,7 +89,8 @@ class Schedd:
 
     def restore(self, backup):
         saved, history = backup
-        for job in [*self.queue.values(), *self.history.values()]:
+        # An older backup, restored since this one was made, may have dropped some of its jobs.
+        for job in dict.fromkeys([*self.queue.values(), *self.history.values(), *saved]):
             if job in saved:
                 self._restore_job(job, *saved[job])
             elif job.directory not in history:
@@ -98,7 +99,8 @@ class Schedd:
 
     def _restore_job(self, job, status, status_since, gahp_id):
         """A run that is under way goes on. One that HTCondor has heard the end of, or has given up, may be repeated."""
-        going_on = [each for each in job.tries if each.is_wanted and not each.was_told]
+        wanted = [each for each in job.tries if each.is_wanted]
+        going_on = wanted and not any(each.was_told for each in wanted)
         if status not in (IDLE, RUNNING) or job.status not in (IDLE, RUNNING) or not going_on:
             job.wish += 1
         job.status, job.status_since, job.gahp_id = status, status_since, gahp_id

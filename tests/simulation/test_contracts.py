@@ -60,7 +60,7 @@ async def live_through(steps, its_site, folders, ad, run_script):
         evidence = await folders.evidence(attempt)
         record = evidence.record
         seen.append((await folders.phase(attempt), await folders.claimant(attempt)))
-        seen.append((evidence.exists, evidence.claimed_by, evidence.is_complete))
+        seen.append((evidence.exists, evidence.claimed_by, evidence.is_complete, evidence.cancel_cause))
         seen.append((record.runs, record.node, record.exit_code, record.exit_signal, record.stop_signal))
         seen.append([(each.queue, each.is_spent, each.is_orphaned) for each in await folders.traces(job)])
     return seen

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from blahp_py.errors import GatewayError
 from blahp_py.host.account import user_name
-from blahp_py.job.attempt import Attempt
+from blahp_py.job.attempt import Attempt, End
 from blahp_py.job.evidence import Evidence, Phase, Trace
 from blahp_py.job.exit_record import parse_exit_record, shows_oom_kill, state_in_log
 from blahp_py.job.tag import Tag
@@ -69,10 +69,10 @@ def traces_in(workdir: str, condor_id: str, key: str) -> list[Trace]:
     ]
 
 
-def leave_mark(path: str) -> None:
+def leave_mark(path: str, word: str = "mark") -> None:
     """A link takes no block, so even a full disk has room for it."""
     with contextlib.suppress(OSError):
-        os.symlink("mark", path)
+        os.symlink(word, path)
 
 
 def phase(placement: Placement) -> Phase:
@@ -91,7 +91,25 @@ def read_evidence(placement: Placement) -> Evidence:
     has_end_mark = "ended" in names and _tail(os.path.join(placement.folder, "ended")) != ""
     is_complete = has_end_mark and record.ended is not None
     log = _tail(placement.log)
-    return Evidence(True, claimant(placement), record, is_complete, state_in_log(log), shows_oom_kill(log))
+    return Evidence(
+        True,
+        claimant(placement),
+        record,
+        is_complete,
+        state_in_log(log),
+        shows_oom_kill(log),
+        cancel_cause=_cancel_cause(placement),
+    )
+
+
+def mark_spent(placement: Placement, cancel_cause: End | None) -> None:
+    leave_mark(placement.orphan_mark if cancel_cause is End.ORPHANED else placement.spent_mark, cancel_cause or "mark")
+
+
+def _cancel_cause(placement: Placement) -> str:
+    if _link(placement.orphan_mark):
+        return End.ORPHANED
+    return End.REMOVED if _link(placement.spent_mark) == End.REMOVED else ""
 
 
 def claimant(placement: Placement) -> str:
