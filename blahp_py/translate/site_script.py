@@ -1,5 +1,6 @@
 """Runs slurm_local_submit_attributes.sh as blahpd does, with the job's values as data."""
 
+import os
 import re
 from dataclasses import dataclass
 
@@ -82,7 +83,8 @@ def _assignments(variables: dict[str, str], environment: dict[str, str]) -> str:
         match = _VARIABLE.fullmatch(variable)
         if not match or _RESERVED.fullmatch(name := match[1]):
             continue
-        if name in environment and not _KEPT_IF_INHERITED.fullmatch(name):
+        is_inherited = name in environment and environment[name] == os.environ.get(name)  # and not from blah.config
+        if is_inherited and not _KEPT_IF_INHERITED.fullmatch(name):
             replaced.append(f"unset -v {name}\n")
         lines.append(f"[[ $_blahp_taken == *$'\\n'{name}$'\\n'* ]] || {variable}={shell_word(value)}\n")
     return "".join([*replaced, "_blahp_taken=$'\\n'$(compgen -v)$'\\nend'\n", *lines])

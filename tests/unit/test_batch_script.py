@@ -105,6 +105,25 @@ def test_the_grace_time_belongs_to_the_child_of_a_wrapper_that_dies(job, prefix)
     assert (process.wait(120), run.record.exit_signal, run.read("state")) == (143, 15, "saved\n")
 
 
+def test_a_child_that_ignores_the_signal_does_not_cost_the_job_its_output(job):
+    run = job("echo saved >result; (trap '' TERM; echo $BASHPID >$0.pid; touch $0.ready; exec sleep 600) & wait")
+    process = run.start(SLURM_JOB_END_TIME="1")
+    wait((run.iwd / "job.sh.ready").exists, "the child")
+    process.terminate()
+    try:
+        assert (process.wait(120), run.read("result")) == (143, "saved\n")
+    finally:
+        os.kill(int(run.read("job.sh.pid")), signal.SIGKILL)
+
+
+@pytest.mark.parametrize("line", ["for attempt in 1 2; do :; done", "trap 'echo cleaning up' EXIT"])
+def test_an_environment_file_that_names_the_scratch_space_has_a_shell_of_its_own(job, site_files, tmp_path, line):
+    conf = site_files.write("env.conf", f"{line}\nSCRATCH=$BASE/scratch\n")
+    site_files.write(BLAH_CONFIG, f"blah_job_env_confs={conf}\nblah_wn_temporary_home_dir='$SCRATCH/$MINE'")
+    run = job("dirname $PWD", Environment="MINE=mine")
+    assert (run.run(BASE=str(tmp_path)), run.read().split()[0]) == (0, f"{tmp_path}/scratch/mine")
+
+
 def test_a_payload_that_exits_by_itself_is_not_held_up_by_its_children(job):
     run = job("trap '' USR1; sleep 600 & echo $! >$0.pid; kill -USR1 $PPID")
     try:

@@ -57,6 +57,11 @@ def test_a_jobs_value_beats_the_logins_but_reaches_no_program(site_files, monkey
     assert lines.shell == "1|login|login|login|"
 
 
+def test_a_jobs_value_does_not_beat_what_blah_config_exports(site_files):
+    site_files.write(BLAH_CONFIG, "export SITE_QOS=low")
+    assert run(site_files, 'echo "$SITE_QOS $(printenv SITE_QOS)"', 'SITE_QOS == "high"').shell == "low low"
+
+
 def test_a_value_cannot_start_a_line(site_files):
     assert run(site_files, 'echo "#SBATCH --comment=$A"', r'A == "x\ny"').shell == ""
     with pytest.raises(BadRequest, match="VirtualOrganisation holds a line break"):

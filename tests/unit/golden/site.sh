@@ -98,10 +98,12 @@ END_OF_SITE_FILES
 [[ -n $blahp_site_files ]] || fail launch "bash could not write a temporary file on the node" || exit
 
 # Stage in.
-parent=$( # as the payload's environment has it
-    eval "$blahp_site_files" >&2
-    printf %s "$TMPDIR"
+( # The site's files may choose the place. They get a shell of their own, as they do before the payload.
+    export TMPDIR
+    printf -v find_parent '%s\n' 'readonly blahp_answer=$1' "$blahp_site_files" 'printf %s "$TMPDIR" >"$blahp_answer"'
+    : >"$attempt/parent" && "$BASH" -c "$find_parent" launch "$attempt/parent" >&2
 )
+parent=$(<"$attempt/parent")
 [[ -n $parent ]] || fail launch "blah_wn_temporary_home_dir names a variable that is empty on this node" || exit
 mkdir -p -- "$parent"
 run=$parent/home_bl_ce.example.org_9619_ce.example.org_12.0_1798196121.012345abc123
@@ -167,10 +169,14 @@ fi
 # The grace time belongs to the whole payload, not only to a wrapper that has died of the signal.
 # What has left its process group has not been told yet, and is known by a variable that it inherited.
 others() { grep -lsxzF "$blahp_mark" /proc/[0-9]*/environ | cut -d/ -f3; }
-if [[ -n $blahp_in_grace ]]; then
-    while kill -0 -- "-$blahp_payload" 2>/dev/null; do sleep 0.2; done
+is_group_alive() { kill -0 -- "-$blahp_payload" 2>/dev/null; }
+# What ignores the signal must not cost the job its output. By default Slurm kills all 30 s after the job's end.
+has_time() { [[ -z $blahp_deadline ]] || (($(now) < blahp_deadline + 15)); }
+if [[ -n $blahp_in_grace ]] && { is_group_alive || [[ -n $(others) ]]; }; then
+    ask_for_deadline # A preemption or a cancel has brought it forward.
+    while is_group_alive && has_time; do sleep 0.2; done
     for pid in $(others); do kill "$pid"; done
-    while [[ -n $(others) ]]; do sleep 1; done
+    while [[ -n $(others) ]] && has_time; do sleep 1; done
 fi
 
 # A payload can exit 0 though its writes failed. Look for that now, before cleaning up makes room.
