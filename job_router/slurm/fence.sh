@@ -25,9 +25,22 @@ if ((${#limit} > ${#share} || limit > share)); then
     limit=$share
 fi
 
-[[ $(list account=grid) ]] || sacctmgr --immediate add account grid cluster="$cluster"
-[[ $(list account=grid user= format=GrpSubmitJobs | head -n 1) == "$limit" ]] ||
-    sacctmgr --immediate modify account grid where cluster="$cluster" set GrpSubmitJobs="$limit"
+existed=$(list account=grid)
+[[ $existed ]] || sacctmgr --immediate add account grid cluster="$cluster"
+
+# Takes KEY=VALUE pairs that are valid only together. An old value may be the owners' rule, so it is printed.
+set_on_account() {
+    local pair old differs=
+    for pair; do
+        old=$(list account=grid user= format="${pair%%=*}" | sed -n 1p)
+        [[ $old != "${pair#*=}" ]] || continue
+        differs=yes
+        [[ ! $existed ]] || echo "fence.sh: account grid, ${pair%%=*}: ${old:-unset} -> ${pair#*=}" >&2
+    done
+    [[ ! $differs ]] || sacctmgr --immediate modify account grid where cluster="$cluster" set "$@"
+}
+
+set_on_account GrpSubmitJobs="$limit"
 
 if [[ $qos ]]; then
     [[ $(sacctmgr --noheader --parsable2 list qos "$qos") ]] ||
@@ -35,8 +48,7 @@ if [[ $qos ]]; then
     sacctmgr --noheader --parsable2 list qos format=Name,Preempt | while IFS='|' read -r other preempts; do
         [[ ,$other,$preempts, == *,$qos,* ]] || sacctmgr --immediate modify qos "$other" set "Preempt+=$qos" </dev/null
     done
-    [[ $(list account=grid user= format=QOS,DefaultQOS | head -n 1) == "$qos|$qos" ]] ||
-        sacctmgr --immediate modify account grid where cluster="$cluster" set QOS="$qos" DefaultQOS="$qos"
+    set_on_account QOS="$qos" DefaultQOS="$qos"
 fi
 
 status=0

@@ -170,7 +170,9 @@ def test_the_owners_preemption_stays_theirs(suite):
     owners_cluster(enforcement, "PreemptType=preempt/qos", "PreemptMode=REQUEUE", *tiers)
     before = running()
     kit, said = set_up(include=INCLUDE_WITH_SED)
-    site.run(kit / "slurm/fence.sh", 50, "pilot")
+    assert "Account grid, QOS: normal -> grid_pilots" in said
+    assert site.run(kit / "slurm/fence.sh", 50, "pilot").stderr == "fence.sh: account grid, GrpSubmitJobs: 2500 -> 50\n"
+    assert "GrpSubmitJobs: 50 -> 2500" in site.run(kit / "slurm/fence.sh", 2500, "pilot").stderr
     assert changes(before) == grace_signal(suite) | fenced
     assert "Preempt+=grid_pilots" in said
     assert set(site.sh("sacctmgr -nP list qos format=Name,Preempt,PreemptMode,GraceTime").split()) == {
@@ -212,6 +214,9 @@ def test_nothing_is_enforced_that_would_bind_an_owner():
     _, said = set_up("--no-preemption")
     assert changes(before) == {"hpc DenyAccounts": "grid"}
     assert "lock out hpc" in said
+
+    site.sh("sacctmgr -i add user hpc account=owners partition=backfill")
+    assert "lock out hpc" in site.run("blahp-py", "init", "/root/elsewhere", "--user=pilot", "--no-preemption").stdout
 
     site.sh("sacctmgr -i add user hpc account=owners MaxJobs=0")
     _, said = set_up("--no-preemption")

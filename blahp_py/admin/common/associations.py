@@ -108,8 +108,13 @@ class Accounting:
         return found.get(partition.lower()) or found.get("")
 
     def users_without_association(self, grid_users: Collection[str]) -> list[str]:
-        """The owners among those who have submitted lately."""
-        return sorted(user for user in self._recent_users if user not in grid_users and not self.accounts_of(user))
+        """The owners who have lately submitted a job that, by its account and partition, would still have none."""
+        strangers = set()
+        for user, named_account, partitions in self._jobs_without_association:
+            account = named_account.lower() or self.default_accounts.get(user.lower(), "")
+            if not all(self.association(user, account, partition) for partition in partitions.split(",")):
+                strangers.add(user)
+        return sorted(strangers - {"", *grid_users})
 
     @property
     def owners_limits(self) -> list[str]:
@@ -128,13 +133,13 @@ class Accounting:
         return found
 
     @cached_property
-    def _recent_users(self) -> set[str]:
+    def _jobs_without_association(self) -> set[tuple[str, ...]]:
         """A job with no association has the id 0 there, which spares slurmdbd a list of all jobs."""
         found = self._run(
             "sacct", "--allusers", "--allocations", "--noheader", "--parsable2", "--associations=0",
-            f"--clusters={self._cluster_name}", f"--starttime=now-{RECENT_DAYS}days", "--format=User",
+            f"--clusters={self._cluster_name}", f"--starttime=now-{RECENT_DAYS}days", "--format=User,Account,Partition",
         )  # fmt: skip
-        return set(found) - {""}
+        return {tuple(line.split("|", 2)) for line in found if line}
 
     def _list(self, *arguments: str) -> list[list[str]]:
         return [line.split("|") for line in self._run("sacctmgr", "--noheader", "--parsable2", "list", *arguments)]

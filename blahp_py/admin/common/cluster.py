@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from blahp_py.admin.common.associations import FENCE_ACCOUNT, Accounting
-from blahp_py.admin.common.slurm_conf import SlurmConf, merged, word_set
+from blahp_py.admin.common.slurm_conf import OUR_FILES, SlurmConf, merged, word_set
 from blahp_py.admin.common.tools import as_user, run_tool
 from blahp_py.config.loading import Config
 from blahp_py.errors import GatewayError
@@ -16,6 +16,7 @@ from blahp_py.text import last_words
 
 # Where a host of a configless cluster keeps its copy.
 CONFIGLESS_COPY = "/run/slurm/conf/slurm.conf"
+USUAL_CONF = "/etc/slurm/slurm.conf"
 _UNSET = ("(null)", "none", "n/a")
 
 
@@ -133,6 +134,17 @@ class Cluster:
     @cached_property
     def conf(self) -> SlurmConf:
         return SlurmConf(Path(self.file), self.setting("ClusterName"))
+
+    @property
+    def installed_files(self) -> list[Path]:
+        """Those with one of our names that slurm.conf includes or has beside it. It needs no daemon."""
+        try:
+            conf = self.conf
+        except GatewayError:
+            candidates = (self._config.environment.get("SLURM_CONF", ""), USUAL_CONF, CONFIGLESS_COPY)
+            conf = SlurmConf(Path(next(filter(os.path.exists, candidates), USUAL_CONF)))
+        paths = {*conf.texts, *conf.unreadable, *(conf.path.parent / name for name in OUR_FILES)}
+        return sorted(path for path in paths if path.name in OUR_FILES and os.path.exists(path))
 
     @cached_property
     def _settings(self) -> dict[str, str]:

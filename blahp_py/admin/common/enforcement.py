@@ -19,7 +19,8 @@ def harm_of_associations(cluster: Cluster, grid_users: Collection[str]) -> str:
     strangers = accounting.users_without_association(grid_users)
     if strangers:
         return (
-            f"It would lock out {some_of(strangers)}, who have no association. "
+            f"It would lock out {some_of(strangers)}, "
+            "who have no association for an account and partition they use. "
             f"Give each owner one first, as with sacctmgr add user {strangers[0]} account=ACCOUNT."
         )
     if not {each.user for each in accounting.owners_associations} - {"", "root", *grid_users}:

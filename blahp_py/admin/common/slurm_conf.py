@@ -59,6 +59,7 @@ class SlurmConf:
         self.entries: list[Entry] = []
         """In the order in which Slurm reads them."""
         self.our_includes: list[Span] = []
+        self.includes_in_our_files: list[Span] = []
         self.unreadable: list[Path] = []
         self._cluster_name = cluster_name.lower()
         self._read(path, None, MAX_INCLUDE_DEPTH)
@@ -88,6 +89,12 @@ class SlurmConf:
         defaults = [entry for entry in earlier if entry.is_partition_default]
         return [entry for entry in defaults + own if entry.sets(key)]
 
+    def text_at(self, span: Span) -> str:
+        return self.texts[span.path][span.start : span.end]
+
+    def place_of(self, span: Span) -> str:
+        return f"{span.path}:{self.texts[span.path].count(chr(10), 0, span.start) + 1}"
+
     def _read(self, path: Path, main_offset: int | None, depth: int) -> None:
         try:
             self.texts[path] = path.read_bytes().decode(errors="surrogateescape")
@@ -104,11 +111,13 @@ class SlurmConf:
                 included = self.path.parent / include[1].replace("%c", self._cluster_name)
                 if included.name in OUR_FILES:
                     self.our_includes.append(line)
+                elif path.name in OUR_FILES:
+                    self.includes_in_our_files.append(line)
                 self._read(included, offset, depth - 1)
 
     def _add_entries(self, text: str, line: Span, main_offset: int) -> None:
         subject = None
-        place = f"{line.path}:{self.texts[line.path].count(chr(10), 0, line.start) + 1}"
+        place = self.place_of(line)
         for pair in _PAIR.finditer(text):
             key, value = pair[1], pair[2].replace("\0", "").strip('"')
             if not subject and key.lower() in _SUBJECTS:

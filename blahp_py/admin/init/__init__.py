@@ -65,6 +65,11 @@ def command(
     except BadRequest:
         raise
     except GatewayError as error:
+        if installed := cluster.installed_files:
+            raise GatewayError(
+                f"No kit was written, because it would replace {installed[0]} and lose the rules in it. "
+                f"Run init again when Slurm answers and its files can be read. {error}"
+            ) from error
         warn(f"The kit is incomplete, because Slurm did not answer or its files cannot be read. {error}")
         slurm = slurm_files_for_unknown_cluster(partition, not no_preemption)
 

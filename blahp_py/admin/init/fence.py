@@ -5,6 +5,7 @@ from collections.abc import Collection
 from blahp_py.admin.common.associations import FENCE_ACCOUNT
 from blahp_py.admin.common.enforcement import ENFORCE, enforced, harm_of_associations, harm_of_limits
 from blahp_py.admin.common.slurm_conf import merged, word_set
+from blahp_py.admin.init.condor_files import MOST_PILOTS
 from blahp_py.admin.init.plan import FENCE_FILE, Change, Plan
 
 _EFFECTS = {
@@ -19,6 +20,28 @@ def plan_fence(plan: Plan, grid_users: Collection[str]) -> None:
         return
     _enforce(plan, grid_users)
     _close_partitions(plan, grid_users)
+    _show_account_changes(plan)
+
+
+def _show_account_changes(plan: Plan) -> None:
+    """What fence.sh, run as the set-up runs it, does to an account that is there already."""
+    account = plan.cluster.accounting.association("", FENCE_ACCOUNT, "")
+    if not account:
+        return
+
+    def show(key: str, old: str, new: str, effect: str) -> None:
+        if old != new:
+            what = f"Account {FENCE_ACCOUNT}, {key}: {old or 'unset'} -> {new}, by fence.sh"
+            plan.changes.append(Change(what, effect))
+
+    old_limit = account.limits.get("GrpSubmitJobs", "")
+    effect = f"The most jobs that its users may have in Slurm, after fence.sh {MOST_PILOTS}."
+    if old_limit:
+        effect += " For another limit, give fence.sh that number, and set BACKFILL_MAX_JOBS no higher."
+    show("GrpSubmitJobs", old_limit, str(min(MOST_PILOTS, plan.cluster.pilots_share)), effect)
+    if plan.pilots_qos:
+        show("QOS", ",".join(account.qos), plan.pilots_qos, "Its users lose every other QOS that they have from it.")
+        show("DefaultQOS", account.default_qos, plan.pilots_qos, "Its users' jobs can be preempted.")
 
 
 def _enforce(plan: Plan, grid_users: Collection[str]) -> None:

@@ -17,7 +17,7 @@ class Patch:
 
     def retire(self, entry: Entry, why: str) -> None:
         """Makes a comment of its line."""
-        written = self._conf.texts[entry.span.path][entry.span.start : entry.span.end]
+        written = self._conf.text_at(entry.span)
         self.replace(entry.span, f"# {why}: " + written.replace("\n", "\n# "))
 
     def set_in_partition(self, name: str, key: str, value: str) -> None:

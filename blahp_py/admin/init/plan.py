@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
+from blahp_py.admin.common.associations import FENCE_ACCOUNT
 from blahp_py.admin.common.cluster import Cluster
 from blahp_py.admin.common.slurm_conf import Entry, merged, word_set
 from blahp_py.admin.init.patch import Patch
+from blahp_py.errors import BadRequest
 
 PARTITION_FILE, FENCE_FILE = "backfill.conf", "fence.conf"
 
@@ -90,17 +92,39 @@ class Plan:
 
     def carry_over(self) -> None:
         """This kit replaces the files of an earlier one. Their other keys stay, unless they overrode the owners'."""
-        ours = {entry.key.lower(): entry for entry in self.conf.entries if entry.is_ours and not entry.subject}
-        for key, entry in ours.items():
-            if key not in self._decided:
+        for entry in self.conf.entries:
+            if entry.is_ours and not entry.subject and entry.key.lower() not in self._decided:
                 self._carry_over(entry)
+
+    def refuse_to_lose_lines(self) -> None:
+        """Lines about nodes, other partitions or other files depend on their order, so only the admin can move them."""
+        lost = [entry.span for entry in self.conf.entries if entry.is_ours and not self._is_kept(entry)]
+        lost += self.conf.includes_in_our_files
+        if not lost:
+            return
+        lines: dict[str, str] = {}
+        for span in lost:
+            lines.setdefault(self.conf.place_of(span), self.conf.text_at(span).strip())
+        named = ", ".join(f"{text} ({place})" for place, text in lines.items())
+        raise BadRequest(
+            f"The kit replaces {PARTITION_FILE} and {FENCE_FILE}, and would lose {named}. Move each such line to "
+            f"{self.conf.path.name}, and run init again. If one is the pilots' partition, name it with --partition."
+        )
+
+    def _is_kept(self, entry: Entry) -> bool:
+        if not entry.is_partition_default:
+            return not entry.subject or entry.partition == self.partition
+        if entry.sets("DenyAccounts"):
+            fenced = self.cluster.accounting.fenced_accounts if self.cluster.has_accounting else set()
+            return word_set(entry.value) <= {FENCE_ACCOUNT, *fenced}
+        return entry.sets("PartitionName") or (entry.sets("PreemptMode") and entry.value.upper() == "OFF")
 
     def _carry_over(self, entry: Entry) -> None:
         theirs = self.conf.owners_entries(entry.key)
         if not theirs:
             file = FENCE_FILE if entry.span.path.name == FENCE_FILE else PARTITION_FILE
-            self.write(file, "As in the file that this one replaces.", f"{entry.key}={entry.value}")
-        elif self.conf.is_set_by_us(entry.key) and not self._is_running(entry.key, theirs[-1].value):
+            self.write(file, "As in the file that this one replaces.", self.conf.text_at(entry.span))
+        elif entry is self.conf.cluster_wide(entry.key)[-1] and not self._is_running(entry.key, theirs[-1].value):
             effect = f"{theirs[-1].place} holds again. An earlier {entry.span.path.name} overrode it."
             self.changes.append(Change(self._shown(entry.key, theirs[-1].value), effect))
 

@@ -31,10 +31,11 @@ class SlurmFiles:
 
 
 def slurm_files(cluster: Cluster, partition: str, preempts: bool, grid_users: Collection[str]) -> SlurmFiles:
-    missing = [path for path in cluster.conf.unreadable if path.name not in OUR_FILES]
+    missing = [path for path in cluster.conf.unreadable if path.name not in OUR_FILES or path.exists()]
     if missing:
         raise GatewayError(f"{missing[0]} cannot be read. SLURM_CONF can name a copy of the controller's slurm.conf.")
     plan = Plan(cluster, partition)
+    plan.refuse_to_lose_lines()
     plan_partition(plan, preempts)
     plan_fence(plan, grid_users)
     plan.carry_over()

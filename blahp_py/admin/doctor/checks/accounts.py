@@ -4,7 +4,7 @@ from blahp_py.admin.common.associations import FENCE_ACCOUNT
 from blahp_py.admin.common.enforcement import ENFORCE, enforced, harm_of_associations, harm_of_limits
 from blahp_py.admin.common.slurm_conf import merged
 from blahp_py.admin.common.tools import is_user
-from blahp_py.admin.doctor.finding import DATABASE, Findings, fault, warning
+from blahp_py.admin.doctor.finding import DATABASE, Finding, Findings, fault, warning
 from blahp_py.admin.doctor.survey import Survey
 
 
@@ -37,9 +37,10 @@ def fence(survey: Survey) -> Findings:
 
 
 def accounts(survey: Survey) -> Findings:
-    for user, place in survey.mapped_users.items():
+    for user in survey.mapped_users:
         if not is_user(user):
-            yield fault(f"This host has no user {user}.", place, f"Correct the name, or run useradd -m {user}.")
+            fix = f"Correct the name, or run useradd -m {user}."
+            yield _about_user(survey, user, f"This host has no user {user}.", fix)
     if survey.cluster.has_accounting:
         yield from _routes_accounts(survey)
         yield from _users_without_account(survey)
@@ -69,7 +70,13 @@ def _users_without_account(survey: Survey) -> Findings:
     for user in survey.grid_users:
         if not database.accounts_of(user):
             fix = f"Run sacctmgr add user {user} account={FENCE_ACCOUNT if is_fenced else 'ACCOUNT'}."
-            yield fault(f"The grid user {user} has no account in Slurm.", survey.mapped_users.get(user, DATABASE), fix)
+            yield _about_user(survey, user, f"The grid user {user} has no account in Slurm.", fix)
+
+
+def _about_user(survey: Survey, user: str, problem: str, fix: str) -> Finding:
+    """A site that has only switched GAHPs ran with the same map files before, and may never use this line."""
+    level = warning if survey.is_switched_only and user not in survey.named_users else fault
+    return level(problem, survey.mapped_users.get(user, DATABASE), fix)
 
 
 def _enforcement(survey: Survey) -> Findings:

@@ -63,5 +63,5 @@ def _meaning(entry: Entry) -> set[str]:
 
 def _locked_out(survey: Survey) -> Findings:
     if strangers := survey.cluster.accounting.users_without_association(survey.grid_users):
-        problem = f"The fence locks out {some_of(strangers)}, who submitted lately and have no association."
+        problem = f"The fence locks out {some_of(strangers)}, who submitted lately where they have no association."
         yield fault(problem, DATABASE, f"For each, run sacctmgr add user {strangers[0]} account=ACCOUNT.")
