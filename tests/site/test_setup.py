@@ -69,7 +69,6 @@ def test_translate_and_init_need_no_daemon():
     assert [(each["mem"], each["time"]) for each in options] == [("2048M", "10080")] * 2
 
     site.write("/etc/blahp-py/config.d/slurm.toml", 'slurm_binpath = "/nowhere"')
-    site.sh("rm /etc/slurm/backfill.conf")  # Over an installed one, init needs Slurm.
     done = site.run("blahp-py", "init", "/tmp/kit", "--no-preemption", "--partition=gaps", "--staging-dir=/shared")
     assert "Slurm did not answer" in done.stderr
     assert (

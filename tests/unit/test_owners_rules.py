@@ -67,11 +67,12 @@ def test_cluster_wide_keys_and_the_pilots_partition_are_carried_over(tmp_path):
 
 
 @pytest.mark.parametrize("silent", ["slurmctld", "slurmdbd"])
-def test_only_a_first_kit_is_written_while_slurm_is_silent(tmp_path, monkeypatch, silent):
+def test_no_kit_is_written_over_a_merged_one_while_slurm_is_silent(tmp_path, monkeypatch, silent):
     def fail(*_, **__):
         raise GatewayError("It does not answer.")
 
-    cluster = cluster_with(tmp_path, "AccountingStorageEnforce=safe\n")
+    first_kit = slurm_files(cluster_with(tmp_path), "backfill", True, [])
+    cluster = cluster_with(tmp_path, first_kit.texts["backfill.conf"])
     cluster.accounting = Accounting("alpha", fail)
     if silent == "slurmctld":
         cluster = Cluster(SimpleNamespace(environment={}))
@@ -84,7 +85,7 @@ def test_only_a_first_kit_is_written_while_slurm_is_silent(tmp_path, monkeypatch
         init.command(tmp_path / "kit")
     assert not (tmp_path / "kit").exists()
 
-    (tmp_path / "backfill.conf").unlink()
+    (tmp_path / "backfill.conf").write_text("PartitionName=backfill Nodes=ALL\n")
     init.command(tmp_path / "kit")
     assert "incomplete" in (tmp_path / "kit/slurm/backfill.conf").read_text()
 

@@ -13,7 +13,12 @@ from blahp_py.admin.common.mapfile import mapped_users
 from blahp_py.admin.common.output import plain, print_line, print_table, warn
 from blahp_py.admin.init import condor_files
 from blahp_py.admin.init.preemption import shipped_partition
-from blahp_py.admin.init.slurm_files import SlurmFiles, slurm_files, slurm_files_for_unknown_cluster
+from blahp_py.admin.init.slurm_files import (
+    SlurmFiles,
+    may_hold_owners_rules,
+    slurm_files,
+    slurm_files_for_unknown_cluster,
+)
 from blahp_py.config.loading import load_config
 from blahp_py.config.places import Places
 from blahp_py.errors import BadRequest, GatewayError
@@ -65,7 +70,7 @@ def command(
     except BadRequest:
         raise
     except GatewayError as error:
-        if installed := cluster.installed_files:
+        if installed := list(filter(may_hold_owners_rules, cluster.installed_files)):
             raise GatewayError(
                 f"No kit was written, because it would replace {installed[0]} and lose the rules in it. "
                 f"Run init again when Slurm answers and its files can be read. {error}"

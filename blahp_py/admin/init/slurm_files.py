@@ -4,6 +4,7 @@ import re
 import textwrap
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from blahp_py.admin.common.associations import FENCE_ACCOUNT
 from blahp_py.admin.common.cluster import Cluster
@@ -61,6 +62,14 @@ def slurm_files_for_unknown_cluster(partition: str, preempts: bool) -> SlurmFile
     }
     texts = {name: _conf_text(name, [notice, "", line]) for name, line in lines.items()}
     return SlurmFiles(texts | {"fence.sh": _fence_script("")})
+
+
+def may_hold_owners_rules(installed: Path) -> bool:
+    """An earlier kit can have moved the only copy of them into it."""
+    try:
+        return _MERGED.encode() in installed.read_bytes()
+    except OSError:
+        return True
 
 
 def _conf_text(name: str, lines: list[str]) -> str:
