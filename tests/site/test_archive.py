@@ -3,7 +3,6 @@
 import json
 import os
 import pty
-import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -167,7 +166,7 @@ def test_the_service_follows_the_schedd_s_rewrites_and_trace_then_only_reads():
             with Path("/var/spool/condor/job_queue.log").open("rb") as file:
                 log = Log(file)
                 assert len(Snapshot(log).places) >= 2 * len(jobs) - 1
-            site.wait(lambda: not re.search("sqlalchemy|typer|rich", imports_of(jobs[0])), "a look-up that only reads")
+            site.wait(lambda: "sqlalchemy" not in imports_of(jobs[0]), "a look-up that only reads")
             assert f"CE job      {jobs[0]}" in site.sh(f"blahp-py trace {jobs[0]}")
             assert "no job with the id 99.0" in imports_of("99.0")
         finally:

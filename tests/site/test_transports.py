@@ -18,7 +18,7 @@ OWN_TO_A_JOB = {"JobId", "JobName", "Priority", "SLUID", "AllocNode:Sid", "Sched
 OWN_TO_A_JOB |= {"SubmitTime", "EligibleTime", "AccrueTime"}
 VARYING = re.compile(
     r"SLURM_(JOB_?ID|JOB_NAME|JOB_.*_TIME|TASK_PID|.*NODELIST|TOPOLOGY_ADDR|.*SLUID)|SLURMD_NODENAME|BLAHP_DEADLINE|SHLVL"
-    r"|HOSTNAME"
+    r"|HOSTNAME|BLAHP_RUN_ID"
 )
 # docs/transports.md lists these.
 ONLY_FROM_SBATCH = {
