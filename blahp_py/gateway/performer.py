@@ -141,6 +141,15 @@ class Performer:
         return self._driver[attempt.tag].slurm.gone_since != attempt.slurm.gone_since
 
     async def _requeue(self, attempt: Attempt) -> None:
+        """Another GAHP may have done it since our listing, and Slurm would then stop the new run."""
+        async with self._ports.locks.hold(attempt.tag):
+            job, _ = await self._clusters[attempt.slurm.cluster].look_up(attempt)
+            if job and not job.has_ended:
+                self._driver.tell(attempt.tag, events.Requeued())
+            else:
+                await self._send_requeue(attempt)
+
+    async def _send_requeue(self, attempt: Attempt) -> None:
         try:
             await self._ports.slurm.requeue(attempt.slurm.cluster, attempt.slurm.id or "", held=False)
         except Refused as error:

@@ -139,7 +139,9 @@ def test_a_cluster_without_preemption_keeps_its_rules(suite):
     assert slurm.field(slurm.sbatch("true", "--time=61"), "State") == "PENDING"
     for options in ("-p", "hpc"), ("-p", "low", "-A", "atlas"):
         outside = slurm.sbatch("true", *options, user="pilot")
-        await_reason(outside, "PartitionConfig", "AccountNotAllowed")
+        # The reason that Slurm gives depends on which of its passes saw the job last. So a later job has to pass it.
+        slurm.await_state(slurm.sbatch("true", *options[:2]), "COMPLETED")
+        assert slurm.field(outside, "State") == "PENDING"
     either = slurm.sbatch("sleep 600", "-p", "hpc,backfill", user="pilot")
     slurm.await_state(either, "RUNNING")
     assert slurm.field(either, "Partition") == "backfill"
