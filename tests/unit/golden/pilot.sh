@@ -18,7 +18,7 @@
 readonly attempt=/spool/12/.blahp-0123456789abcdef/abc123
 readonly blahp_mark=BLAHP_RUN_ID=12.0_bp1_0123456789abcdef_abc123.$$
 blahp_signals=(TERM INT HUP QUIT XCPU USR1 USR2)
-blahp_status=70 blahp_payload='' blahp_run='' blahp_spoiled='' blahp_in_grace=''
+blahp_status=70 blahp_payload='' blahp_run='' blahp_spoiled='' blahp_in_grace='' blahp_features=''
 
 # The exit record tells the gateway what happened here. A KIND is launch, input or output.
 now() { printf '%(%s)T' -1; }
@@ -41,6 +41,7 @@ pass_on() { # Slurm signals only this script, and the payload must hear of it.
     record "signal=$1 $(now)"
     [[ $1 == USR? ]] || blahp_spoiled=yes
     [[ $1 != TERM ]] || blahp_in_grace=yes
+    [[ $1 != TERM || -z $blahp_features ]] || announce_shutdown
     [[ -z $blahp_payload ]] || kill -s "$1" -- "-$blahp_payload"
 }
 
@@ -123,6 +124,28 @@ environment=(
     "BLAHP_MEMORY_MB=$blahp_memory"
 
 )
+
+# Machine/Job Features, where the site has none of its own. A job runs without a file that cannot be written.
+blahp_features=$attempt/features
+printf -v blahp_job_start '%(%s)T' -2
+blahp_job_start=${SLURM_JOB_START_TIME:-$blahp_job_start}
+set_feature() { echo "$2" >"$blahp_features/$1"; } # KEY VALUE
+announce_shutdown() {
+    local key
+    for key in job/shutdowntime_job machine/shutdowntime; do
+        set_feature next "$(now)" && mv -fT "$blahp_features/next" "$blahp_features/$key"
+    done
+}
+mkdir -p "$blahp_features"/{job,machine}
+set_feature job/job_id "$SLURM_JOB_ID"
+set_feature job/jobstart_secs "$blahp_job_start"
+set_feature job/allocated_cpu "$SLURM_CPUS_ON_NODE"
+((blahp_memory == 0)) || set_feature job/max_rss_bytes $((blahp_memory << 20))
+if [[ -n $blahp_deadline ]]; then
+    set_feature job/wall_limit_secs $((blahp_deadline - blahp_job_start))
+    set_feature job/shutdowntime_job "$blahp_deadline"
+fi
+export JOBFEATURES=${JOBFEATURES:-$blahp_features/job} MACHINEFEATURES=${MACHINEFEATURES:-$blahp_features/machine}
 
 # A write that NFS refuses later is reported only to those who had the file open.
 exec {stream1}>>/spool/12/out {stream2}>>/spool/12/err
