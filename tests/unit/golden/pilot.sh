@@ -126,26 +126,75 @@ environment=(
 )
 
 # Machine/Job Features, where the site has none of its own. A job runs without a file that cannot be written.
-blahp_features=$attempt/features
-printf -v blahp_job_start '%(%s)T' -2
-blahp_job_start=${SLURM_JOB_START_TIME:-$blahp_job_start}
-set_feature() { echo "$2" >"$blahp_features/$1"; } # KEY VALUE
-announce_shutdown() {
-    local key
+set_feature() { # KEY VALUE
+    echo "$2" >"$attempt/features/$1" && return
+    rm -f "$attempt/features/$1" # glideinWMS takes an empty file for an error.
+    return 1
+}
+
+ask_about_node() {
+    local said questions="show partition $SLURM_JOB_PARTITION"$'\n'"show node $SLURMD_NODENAME"
+    said=$(timeout 5 scontrol --all --oneliner 2>/dev/null <<<"$questions")
+    blahp_grace=0 blahp_node_cpus=''
+    [[ $said =~ \ GraceTime=([0-9]+) ]] && blahp_grace=${BASH_REMATCH[1]}
+    [[ $said =~ \ CPU(Efctv|Tot)=([0-9]+) ]] && blahp_node_cpus=${BASH_REMATCH[2]}
+    [[ -n $blahp_node_cpus ]] || blahp_node_cpus=$(grep -c ^processor /proc/cpuinfo)
+    [[ $SLURM_JOB_QOS == grid_pilots ]] || return 0
+    # This cluster preempts by QOS, and only the database knows that grace time.
+    said=$(timeout 5 sacctmgr -nP list qos grid_pilots format=GraceTime 2>/dev/null)
+    [[ $said =~ ^([0-9]+):([0-9]+):([0-9]+)$ ]] || return 0
+    blahp_grace=$((10#${BASH_REMATCH[1]} * 3600 + 10#${BASH_REMATCH[2]} * 60 + 10#${BASH_REMATCH[3]}))
+}
+
+set_score() { # KEY CPUS
+    [[ $BLAHP_HS06_PER_CPU =~ ^([0-9]+)(\.([0-9]*))?$ ]] || return 0
+    local decimals=${BASH_REMATCH[3]}00 hundredths score
+    hundredths=$((10#${BASH_REMATCH[1]}${decimals:0:2} * $2))
+    printf -v score %d.%02d $((hundredths / 100)) $((hundredths % 100))
+    set_feature "$1" "$score"
+}
+
+write_features() {
+    local start=$SLURM_JOB_START_TIME
+    [[ -n $start ]] || printf -v start '%(%s)T' -2
+    set_feature job/job_id "$SLURM_JOB_ID"
+    set_feature job/jobstart_secs "$start"
+    set_feature job/allocated_cpu "$SLURM_CPUS_ON_NODE"
+    set_feature job/grace_secs_job "$blahp_grace"
+    ((blahp_memory == 0)) || set_feature job/max_rss_bytes $((blahp_memory << 20))
+    set_score job/hs06_job "$SLURM_CPUS_ON_NODE"
+    set_feature machine/total_cpu "$blahp_node_cpus"
+    set_feature machine/grace_secs "$blahp_grace"
+    set_score machine/hs06 "$blahp_node_cpus"
+    [[ -n $blahp_deadline ]] || return 0
+    set_feature job/wall_limit_secs $((blahp_deadline - start))
+    set_feature job/shutdowntime_job "$blahp_deadline"
+    # PanDA's pilot aborts ten minutes before this one, which would leave a short job no time to work.
+    ((blahp_deadline - start <= 15 * 60)) || set_feature machine/shutdowntime "$blahp_deadline"
+}
+
+announce_shutdown() { # Slurm has moved the job's end if it preempts or cancels it. The time is never put off.
+    local end key
+    end=$(SLURM_TIME_FORMAT=%s timeout 2 squeue -hj "$SLURM_JOB_ID" -o %e 2>/dev/null)
+    if [[ ! $end =~ ^[0-9]+$ || $end == "$blahp_deadline" ]]; then
+        printf -v end '%(%s)T' -1
+        end=$((end + blahp_grace))
+    fi
+    [[ -n $blahp_shutdown ]] && ((blahp_shutdown < end)) || blahp_shutdown=$end
     for key in job/shutdowntime_job machine/shutdowntime; do
-        set_feature next "$(now)" && mv -fT "$blahp_features/next" "$blahp_features/$key"
+        set_feature next "$blahp_shutdown" && mv -fT "$blahp_features/next" "$blahp_features/$key"
     done
 }
-mkdir -p "$blahp_features"/{job,machine}
-set_feature job/job_id "$SLURM_JOB_ID"
-set_feature job/jobstart_secs "$blahp_job_start"
-set_feature job/allocated_cpu "$SLURM_CPUS_ON_NODE"
-((blahp_memory == 0)) || set_feature job/max_rss_bytes $((blahp_memory << 20))
-if [[ -n $blahp_deadline ]]; then
-    set_feature job/wall_limit_secs $((blahp_deadline - blahp_job_start))
-    set_feature job/shutdowntime_job "$blahp_deadline"
+
+if [[ -z $JOBFEATURES || -z $MACHINEFEATURES ]]; then
+    [[ ! -e $attempt/features ]] || rm -rf "$attempt/features" # from the run before a requeue
+    if mkdir -p "$attempt"/features/{job,machine}; then
+        ask_about_node
+        write_features
+        blahp_shutdown=$blahp_deadline blahp_features=$attempt/features
+        export JOBFEATURES=${JOBFEATURES:-$blahp_features/job} MACHINEFEATURES=${MACHINEFEATURES:-$blahp_features/machine}
+    fi
 fi
-export JOBFEATURES=${JOBFEATURES:-$blahp_features/job} MACHINEFEATURES=${MACHINEFEATURES:-$blahp_features/machine}
 
 # A write that NFS refuses later is reported only to those who had the file open.
 exec {stream1}>>/spool/12/out {stream2}>>/spool/12/err
