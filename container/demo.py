@@ -1,6 +1,10 @@
-"""The demo, run inside the site: pilots fill the idle nodes, and an owner's job takes one node back."""
+"""The demo, run inside the site: pilots fill the idle nodes, and an owner's job takes one node back.
+
+Then a job that saves a checkpoint is preempted too, and finishes on another node.
+"""
 
 import json
+import shutil
 import sys
 import time
 from dataclasses import dataclass
@@ -11,6 +15,7 @@ from tests.support import condor, site, slurm
 IDLE_CORES = 16
 FAILURE = 3
 FLAGS = Path("/tmp/demo")
+EXAMPLES = Path(__file__).parents[1] / "examples"
 # A pilot works until the demo says that the work is done. Asked to leave, it saves what it has and exits 0, so that
 # only the gateway can tell a preempted pilot from one that has finished.
 PILOT = f"""\
@@ -149,14 +154,37 @@ def show_table(outcomes):
         print(row(*ids, *(outcome.accounting[name] for name in ("NodeList", "NCPUS", "State")), outcome.describe()))
 
 
+def resume_example():
+    """Returns what went wrong."""
+    say("Submitting examples/count.sub, which counts to 30 and saves a checkpoint when it is told to stop")
+    folder = Path("/home/pilot/count")
+    site.make_folder(folder, "pilot")
+    for example in EXAMPLES.glob("count.*"):
+        shutil.copy(example, folder)
+    job, out = site.sh("condor_submit -terse count.sub", user="pilot", cwd=folder).split()[0], folder / "count.out"
+    slurm_id = slurm.job_id(condor.gahp_id(condor.routed_id(job)))
+    node = site.wait(lambda: out.exists() and out.read_text().split()[-1:], "the job to start")[0]
+    time.sleep(5)
+    say(f"An owner takes {node}, where it runs")
+    slurm.claim_nodes(node)
+    slurm.hurry_requeued(slurm_id)
+    history, result = condor.await_history(job, 180), folder / "count.result"
+    say(f"It has ended once, with exit code {history.get('ExitCode')}, after {history['RemoteWallClockTime']:.0f} s")
+    lines = out.read_text().splitlines() + result.read_text().splitlines()
+    print(*(f"          {line}" for line in lines), sep="\n")
+    went_on = len(lines) == 3 and not lines[1].startswith("starting from 0 ") and not lines[1].endswith(node)
+    return [] if went_on and history.get("ExitCode") == 0 else ["the job did not go on from its checkpoint"]
+
+
 def show_archive(outcomes, owners_node):
     """Returns where the archive does not tell what the demo saw."""
     preempted = [outcome for outcome in outcomes if outcome.accounting["NodeList"] == owners_node]
     for command in f"blahp-py trace {preempted[0].slurm_id}", "blahp-py report --by cluster":
         print(f"\n# {command}\n{site.sh(command)}")
     (row,) = json.loads(site.sh("blahp-py report --by cluster --json"))
-    counted, due = (row["attempts"], row["preempted"]), (len(outcomes), len(preempted))
-    return [] if counted == due else [f"attempts and preemptions in the report: {counted}, not {due}"]
+    counted, due = (row["attempts"], row["preempted"]), (len(outcomes) + 1, len(preempted))
+    found = [] if counted == due else [f"attempts and preemptions in the report: {counted}, not {due}"]
+    return found if row["core_hours_kept"] else [*found, "the report has nothing kept by a checkpoint"]
 
 
 def main():
@@ -170,11 +198,12 @@ def main():
 
     owners_job = slurm.accounting(owner, "NodeList", "Planned")
     gave_way = sum(outcome.accounting["NodeList"] == owners_job["NodeList"] for outcome in outcomes)
-    print(f"\nThe owner waited {slurm.seconds(owners_job['Planned']):.0f} s, and {gave_way} pilots gave way.")
+    print(f"\nThe owner waited {slurm.seconds(owners_job['Planned']):.0f} s, and {gave_way} pilots gave way.\n")
     found = [fault for outcome in outcomes for fault in faults(outcome, owners_job["NodeList"])]
     if not 0 < gave_way < len(pilots):
         found.append("some pilots should have been preempted, and some not")
     else:
+        found += resume_example()
         found += show_archive(outcomes, owners_job["NodeList"])
     if found:
         sys.exit("\n".join(["The demo failed:", *found]))

@@ -17,6 +17,7 @@ from blahp_py.host.account import private_folder
 from blahp_py.job.attempt import Attempt, InSlurm, State
 from blahp_py.job.evidence import Evidence, Phase, Trace
 from blahp_py.job.orphans import Suspect
+from blahp_py.job.resuming import may_run_again
 from blahp_py.job.tag import Tag
 from blahp_py.translate.placement import Placement
 from blahp_py.translate.request import condor_id_in
@@ -65,7 +66,7 @@ class HostFolders:
         return await self._copy(target, attempt, sandbox.bring_back, was_cut_short)
 
     async def remove(self, attempt: Attempt) -> None:
-        await self._run(attempt, folder.remove)
+        await self._run(attempt, folder.remove, may_run_again(attempt))
 
     async def refresh_proxy(self, attempt: Attempt, path: str) -> None:
         await self._copy(path, attempt, sandbox.refresh_proxy, path)

@@ -23,10 +23,16 @@ DAYS = 30
 _OUTCOMES = ["succeeded", "failed", *(str(end) for end in End if end is not End.EXITED)]
 # New fields go last, for those who read CSV by position.
 _FIELDS = [
-    "core_hours_gained", "core_hours_lost", "average_queue_seconds", "attempts", *_OUTCOMES,
-    "core_hours_finished", "core_hours_failed",
+    "core_hours_gained", "core_hours_lost", "average_queue_seconds", "attempts",
+    *(name for name in _OUTCOMES if name != End.NOT_RESUMED),
+    "core_hours_finished", "core_hours_failed", "core_hours_kept", str(End.NOT_RESUMED),
 ]  # fmt: skip
-_FATES = {Fate.FINISHED: "core-hours finished", Fate.LOST: "lost to preemption", Fate.FAILED: "in failures"}
+_FATES = {
+    Fate.FINISHED: "core-hours finished",
+    Fate.KEPT: "kept by a checkpoint",
+    Fate.LOST: "lost to preemption",
+    Fate.FAILED: "in failures",
+}
 _HEADINGS = {"day": "day (UTC)", "vo": "VO", "username": "user"}
 
 
@@ -44,7 +50,7 @@ def command(
     as_csv: CsvOption = False,
     url: ArchiveOption = None,
 ) -> None:
-    """Sum up core-hours finished, lost and failed, outcomes and queue time."""
+    """Sum up core-hours finished, kept, lost and failed, outcomes and queue time."""
     form, names = Format.chosen(as_json, as_csv), _groupings(by)
     first, last = _days(since, until)
     with current_archive(url) as archive:

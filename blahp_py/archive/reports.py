@@ -21,13 +21,14 @@ class Fate(StrEnum):
     """What became of the work in some core-seconds. Each has exactly one."""
 
     FINISHED = "finished"
+    KEPT = "kept"
     LOST = "lost"
     FAILED = "failed"
 
 
 def by_fate(outcome: str, core_seconds: float, succeeded_core_seconds: float) -> dict[Fate, float]:
     """Splits the core-seconds of one outcome."""
-    fate_of_the_rest = Fate.LOST if outcome == End.PREEMPTED else Fate.FAILED
+    fate_of_the_rest = {End.PREEMPTED: Fate.LOST, schema.CHECKPOINTED: Fate.KEPT}.get(outcome, Fate.FAILED)
     return {Fate.FINISHED: succeeded_core_seconds, fate_of_the_rest: max(core_seconds - succeeded_core_seconds, 0)}
 
 
@@ -111,7 +112,8 @@ def report(
     for *values, outcome, attempts, succeeded, core_seconds, of_successes, queue_count, queue_seconds in found:
         group = tuple(value if isinstance(value, str) else str(_EPOCH + timedelta(value)) for value in values)
         row = rows.setdefault(group, ReportRow(group))
-        row.outcomes[outcome] = int(attempts)
+        if outcome != schema.CHECKPOINTED:
+            row.outcomes[outcome] = int(attempts)
         row.succeeded += int(succeeded)
         for fate, seconds in by_fate(outcome, core_seconds, of_successes).items():
             row.core_hours[fate] += seconds / 3600

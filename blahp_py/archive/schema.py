@@ -86,6 +86,9 @@ queue_entries = sa.Table(
     sa.Column("ad", sa.LargeBinary, nullable=False),
 )
 
+CHECKPOINTED = "checkpointed"
+"""In the sums, the outcome of the time that a checkpoint has kept. No attempt ends so."""
+
 daily_totals = sa.Table(
     "daily_totals",
     metadata,

@@ -54,14 +54,17 @@ class Driver:
 
     def add(self, attempt: Attempt) -> Attempt:
         """Takes in a new attempt, or the ledger's copy of one."""
-        if self.registry.has_tag(attempt.tag):
-            return self.tell(attempt.tag, events.Stored(attempt))
         stand_in = self.registry.find(attempt.condor.gahp_id or attempt.tag)
-        if stand_in and attempt.is_foreign:
+        meets_stand_in = stand_in is not None and stand_in.is_foreign and not attempt.is_foreign
+        if self.registry.has_tag(attempt.tag):
+            stored = self.tell(attempt.tag, events.Stored(attempt))
+            if not meets_stand_in:
+                return stored
+        elif stand_in and attempt.is_foreign:
             return stand_in
-        now = self._clock.now()
-        self.registry.put(life.apply(attempt, events.TakenUp(), now))
-        if stand_in and stand_in.is_foreign:
+        else:
+            self.registry.put(life.apply(attempt, events.TakenUp(), self._clock.now()))
+        if stand_in and meets_stand_in:
             self._replace(stand_in, stand_in._replace(tag=attempt.tag))
         self.catch_up(attempt.tag)
         return self._advance(self[attempt.tag])
@@ -75,6 +78,8 @@ class Driver:
             after = self._replace(before, after)
         self.registry.put(after)
         if not isinstance(event, events.Stored):
+            for at, kind, detail in history.earlier_runs(before, after):
+                self._ledger.save(after, at, [(kind, detail)])
             entries = list(history.entries(before, event, after))
             if entries or stored_fields(before) != stored_fields(after):
                 self._ledger.save(after, now.wall, entries)
@@ -85,7 +90,7 @@ class Driver:
         attempt = self[name]
         listing = self._clusters[attempt.slurm.cluster].poller.listing
         job = self.recognise(attempt, listing.job_of(attempt))
-        return self.tell(name, events.Listed(job, listing.began, listing.trusted_until))
+        return self.tell(name, events.Listed(job, listing.began, listing.trusted_until, not listing.jobs))
 
     def recognise(self, attempt: Attempt, job: SlurmJob | None) -> SlurmJob | None:
         """A job that passes for blahpd's can be one of ours that the ledger has lost. Returns it if it is the one."""

@@ -144,7 +144,9 @@ class Performer:
         """Another GAHP may have done it since our listing, and Slurm would then stop the new run."""
         async with self._ports.locks.hold(attempt.tag):
             job, _ = await self._clusters[attempt.slurm.cluster].look_up(attempt)
-            if job and not job.has_ended:
+            if job is None:
+                self._driver.tell(attempt.tag, events.RequeueRefused())
+            elif not job.has_ended or job.restarts > attempt.slurm.restarts:
                 self._driver.tell(attempt.tag, events.Requeued())
             else:
                 await self._send_requeue(attempt)
@@ -153,7 +155,7 @@ class Performer:
         try:
             await self._ports.slurm.requeue(attempt.slurm.cluster, attempt.slurm.id or "", held=False)
         except Refused as error:
-            log.warning("Slurm job %s was preempted and cannot be requeued: %s", attempt.slurm.id, error)
+            log.warning("Slurm job %s was stopped and cannot be requeued: %s", attempt.slurm.id, error)
             self._driver.tell(attempt.tag, events.RequeueRefused())
             return
         except SlurmError:

@@ -18,7 +18,7 @@ LISTING_PATIENCE = 15
 END_PATIENCE = 15
 """A job whose file system hangs keeps its last known state, and holds up nobody for longer."""
 _LIVE = (Stage.IN_SLURM, Stage.CANCELLING)
-_ENDING = (Stage.EXAMINING, Stage.RETURNING_OUTPUT)
+_ENDING = (Stage.EXAMINING, Stage.REQUEUEING, Stage.RETURNING_OUTPUT)
 
 
 class StatusReporter:

@@ -42,6 +42,7 @@ class End(StrEnum):
     LAUNCH_FAILURE = "launch_failure"
     INPUT_FAILURE = "input_failure"
     OUTPUT_FAILURE = "output_failure"
+    NOT_RESUMED = "not_resumed"
     CANCELLED = "cancelled"
     REMOVED = "removed"
     ORPHANED = "orphaned"

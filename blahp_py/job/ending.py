@@ -3,7 +3,7 @@
 import dataclasses
 import math
 
-from blahp_py.job import listings, outcomes
+from blahp_py.job import listings, outcomes, resuming
 from blahp_py.job.attempt import NEVER, Attempt, End, InSlurm, Outcome
 from blahp_py.job.events import Accounting, Examined
 from blahp_py.job.evidence import Evidence
@@ -47,7 +47,9 @@ def pause_before_next_look(attempt: Attempt, job: SlurmJob | None, found: Examin
 def _may_be_live_elsewhere(attempt: Attempt, evidence: Evidence, now: float) -> bool:
     """Nothing ties the attempt to our Slurm, so that it is missing there says nothing."""
     cancel_at, ended_at = attempt.condor.cancel_at, evidence.record.ended
-    if cancel_at and not attempt.is_foreign and (ended_at or not evidence.claimed_by):
+    # A cancel leaves its mark only where it finds a claim, which NFS may not show here yet.
+    has_begun = evidence.claimed_by or evidence.cancel_cause
+    if cancel_at and not attempt.is_foreign and (ended_at or not has_begun):
         return False
     return now < (ended_at or cancel_at or math.inf) + ELSEWHERE_WAIT
 
@@ -55,23 +57,20 @@ def _may_be_live_elsewhere(attempt: Attempt, evidence: Evidence, now: float) -> 
 def _patience(attempt: Attempt, job: SlurmJob | None, found: Examined) -> float:
     """For how many seconds it is worth waiting for what is missing."""
     evidence = found.evidence
-    if evidence.is_forbidden or has_lost_sandbox(job, found) or _shows_an_earlier_run(attempt, job, evidence.record):
+    is_outdated = resuming.shows_an_earlier_run(attempt, job, evidence.record)
+    if evidence.is_forbidden or has_lost_sandbox(job, found) or is_outdated:
         return RECORD_WAIT
     if evidence.record.ended is not None or (job and not job.node):
         return 0
     if job is None:
         return _patience_without_slurm(attempt, found)
+    if resuming.may_have_saved_unseen(evidence) and not attempt.condor.cancel_at:
+        return RECORD_WAIT
     if evidence.exists and job.state in ("COMPLETED", "FAILED") and not job.signal:
         wrote_nothing = job.exit_code == (EXIT_NO_RECORD if evidence.claimed_by else EXIT_NO_CLAIM)
         return 0 if wrote_nothing and evidence.record.started is None else RECORD_WAIT
     is_accounted = found.accounted is not None and found.accounted.has_ended
     return ACCOUNTING_LAG if found.accounting is Accounting.ANSWERED and not is_accounted else 0
-
-
-def _shows_an_earlier_run(attempt: Attempt, job: SlurmJob | None, record: ExitRecord) -> bool:
-    if job is None or not job.node or record.started is None:
-        return False
-    return record.runs <= max(job.restarts, attempt.slurm.restarts) and record.started < job.started_at
 
 
 def _patience_without_slurm(attempt: Attempt, found: Examined) -> float:
@@ -103,13 +102,6 @@ def with_allocation(slurm: InSlurm, job: SlurmJob | None, record: ExitRecord) ->
         cores = slurm.cores or record.cores or 0
         slurm = slurm._replace(node=slurm.node or record.node, started_at=record.started, cores=cores)
     return listings.with_nodes(slurm, job) if job else slurm
-
-
-def wants_requeue(attempt: Attempt, found: Examined, now: float) -> bool:
-    """Under PreemptMode=CANCEL, Slurm does not requeue a job by itself."""
-    if not found.requeues_preempted or attempt.is_foreign or attempt.condor.cancel_at:
-        return False
-    return outcome(attempt, [], now).end is End.PREEMPTED
 
 
 def has_output(attempt: Attempt, evidence: Evidence) -> bool:

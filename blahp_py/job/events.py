@@ -82,6 +82,8 @@ class Listed(NamedTuple):
     job: SlurmJob | None
     began: float
     trusted_until: float
+    is_empty: bool = False
+    """It has no job at all, as when Slurm fails to resolve the user's name."""
 
 
 class Recognised(NamedTuple):

@@ -29,6 +29,12 @@ class Evidence:
     """This user may no longer read the folder."""
     cancel_cause: str = ""
     """From the mark of a GAHP that cancelled the job. The ledger may have missed that."""
+    asks_to_resume: bool = False
+
+    @property
+    def is_resumable(self) -> bool:
+        """A job that only says ON_EXIT_OR_EVICT becomes so with its first checkpoint."""
+        return self.asks_to_resume and (self.record.is_resumable or not self.claimed_by)
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from blahp_py.text import excerpt
 
@@ -9,7 +10,7 @@ from blahp_py.text import excerpt
 EXIT_FAILED, EXIT_NO_RECORD, EXIT_NO_CLAIM = 70, 74, 75
 
 MAX_ERRORS = 3
-_NUMBER_KEYS = ("started", "ended", "deadline", "cores", "exit_code", "exit_signal")
+_NUMBER_KEYS = ("started", "ended", "deadline", "cores", "exit_code", "exit_signal", "checkpoint")
 _TIMES = re.compile(r"([0-9]{1,12})m([0-9]{1,2})[.,]([0-9]{3})s ([0-9]{1,12})m([0-9]{1,2})[.,]([0-9]{3})s")
 _NOTICES = ("USR1", "USR2")
 _PARTING_MESSAGES = {
@@ -18,6 +19,20 @@ _PARTING_MESSAGES = {
     "TIMEOUT": r"CANCELLED AT \S+ DUE TO TIME LIMIT",
     "NODE_FAIL": r"CANCELLED AT \S+ DUE TO NODE FAILURE",
 }
+
+
+class Run(NamedTuple):
+    """One start of a job that was requeued."""
+
+    node: str
+    started: int
+    seconds: int
+    kept_seconds: int
+    """Up to its last checkpoint."""
+    was_stopped: bool
+    was_out_of_time: bool
+    user_cpu: float
+    system_cpu: float
 
 
 @dataclass(slots=True)
@@ -30,38 +45,54 @@ class ExitRecord:
     cores: int | None = None
     exit_code: int | None = None
     exit_signal: int | None = None
+    checkpoint: int | None = None
+    """When this run last saved something new."""
     node: str = ""
     stop_signal: str = ""
     """The first signal that asked the job to stop."""
     stopped_at: int | None = None
     errors: list[tuple[str, str]] = field(default_factory=list)
-    """Each with its kind: launch, input or output."""
+    """Each with its kind: launch, input, output or progress."""
     remark: str = ""
     """What may explain a failure, and is none itself."""
     user_cpu: float = 0
     system_cpu: float = 0
     runs: int = 0
-    earlier_seconds: int = 0
-    """The length of the runs before this one."""
+    earlier_runs: list[Run] = field(default_factory=list)
+    is_resumable: bool = False
+    unsaved: str = ""
+    """Why the job's last try at a checkpoint failed, in whichever run."""
+
+    @property
+    def earlier_seconds(self) -> int:
+        return sum(run.seconds for run in self.earlier_runs)
+
+    @property
+    def was_out_of_time(self) -> bool:
+        return bool(self.deadline and (self.stopped_at or 0) >= self.deadline)
 
     @property
     def seconds(self) -> int:
-        last_sign = self.ended or self.stopped_at
+        last_sign = self.ended or max(self.stopped_at or 0, self.checkpoint or 0)
         return max(0, last_sign - self.started) if last_sign and self.started else 0
 
 
 def parse_exit_record(text: str) -> ExitRecord:
     """The payload can write to the file too, and a full disk can cut it anywhere, so what makes no sense is skipped."""
-    record = ExitRecord()
+    record, earlier_line = ExitRecord(), ""
     for line in text.split("\n")[:-1]:
         key, _, value = line.partition("=")
         if key == "version":
-            record = ExitRecord(runs=record.runs + 1, earlier_seconds=record.earlier_seconds + record.seconds)
+            record = _next_run(record)
         elif times := _TIMES.fullmatch(line):
+            # `times` prints two lines, which count from the start of the run.
+            if not _TIMES.fullmatch(earlier_line):
+                record.user_cpu = record.system_cpu = 0
             record.user_cpu += _seconds(*times.groups()[:3])
             record.system_cpu += _seconds(*times.groups()[3:])
         else:
             _note(record, key, value)
+        earlier_line = line
     return record
 
 
@@ -74,8 +105,24 @@ def shows_oom_kill(log: str) -> bool:
     return re.search(r"Detected \d+ oom[-_]kill event", log) is not None
 
 
+def _next_run(last: ExitRecord) -> ExitRecord:
+    if last.started:
+        kept = min(max((last.checkpoint or 0) - last.started, 0), last.seconds)
+        stop = bool(last.stop_signal), last.was_out_of_time
+        last.earlier_runs.append(
+            Run(last.node, last.started, last.seconds, kept, *stop, last.user_cpu, last.system_cpu)
+        )
+    return ExitRecord(
+        runs=last.runs + 1, earlier_runs=last.earlier_runs, is_resumable=last.is_resumable, unsaved=last.unsaved
+    )
+
+
 def _note(record: ExitRecord, key: str, value: str) -> None:
     word, _, rest = value.partition(" ")
+    if key in ("resumable", "checkpoint"):
+        record.is_resumable = True
+    if key in ("unsaved", "checkpoint"):
+        record.unsaved = excerpt(value, 300) if key == "unsaved" else ""
     if key in _NUMBER_KEYS:
         setattr(record, key, _number(value))
     elif key == "node":

@@ -3,7 +3,7 @@
 from enum import Enum, auto
 from typing import assert_never
 
-from blahp_py.job import ending, events, listings, outcomes
+from blahp_py.job import ending, events, listings, outcomes, resuming
 from blahp_py.job.actions import Action, Do, ListQueue, Wake
 from blahp_py.job.attempt import NEVER, Attempt, End, Now, Outcome, Sbatch, State
 from blahp_py.job.merging import merge
@@ -12,6 +12,8 @@ from blahp_py.job.tag import Tag
 
 EMPTY_LISTINGS = 2
 """One proves nothing: the controller can answer it ahead of a submission that it has queued."""
+SILENCE_WAIT = 600
+"""With no id to ask for, a job is given up on listings that show nothing at all only after so long."""
 LISTING_RETRY = 10
 RESEND_CANCEL_AFTER = 60
 SAVING_SECONDS = 30
@@ -30,6 +32,8 @@ class Stage(Enum):
     IN_SLURM = auto()
     CANCELLING = auto()
     EXAMINING = auto()
+    REQUEUEING = auto()
+    """It goes on from its checkpoint, or the site runs preempted jobs again."""
     RETURNING_OUTPUT = auto()
     ENDED = auto()
     CLOSED = auto()
@@ -53,7 +57,9 @@ def stage_of(attempt: Attempt) -> Stage:
         return Stage.WITHDRAWING if attempt.condor.cancel_at else _STAGE_WITHOUT_ID[attempt.slurm.sbatch]
     if attempt.slurm.gone_since is None:
         return Stage.CANCELLING if attempt.condor.cancel_at else Stage.IN_SLURM
-    return Stage.RETURNING_OUTPUT if attempt.folder.evidence else Stage.EXAMINING
+    if attempt.folder.evidence is None:
+        return Stage.EXAMINING
+    return Stage.REQUEUEING if attempt.folder.wants_requeue else Stage.RETURNING_OUTPUT
 
 
 def next_actions(attempt: Attempt, now: Now) -> list[Action]:
@@ -78,8 +84,10 @@ def _actions_of_stage(attempt: Attempt, now: Now) -> list[Action]:
             return _mark_cancelled(attempt) + _cancel(attempt, now)
         case Stage.EXAMINING:
             return _mark_cancelled(attempt) + _at(attempt.folder.examine_at, Do.EXAMINE, now)
+        case Stage.REQUEUEING:
+            return [Do.REQUEUE]
         case Stage.RETURNING_OUTPUT:
-            return [Do.REQUEUE if attempt.folder.wants_requeue else Do.RETURN_OUTPUT]
+            return [Do.RETURN_OUTPUT]
         case Stage.ENDED if slurm.id is None and slurm.may_land_late:
             return [Do.WATCH_FOR_STRAY]
         case Stage.ENDED:
@@ -155,7 +163,7 @@ def apply(attempt: Attempt, event: events.Event, now: Now) -> Attempt:
         case events.EndSaved():
             return attempt._replace(condor=condor._replace(end_reported_at=NEVER))
         case events.CancelRequested(cause):
-            return _cancel_requested(attempt, cause, now)
+            return _in_our_cluster(_cancel_requested(attempt, cause, now), now)
         case events.Accepted(slurm_id, cluster):
             return _accepted(attempt, slurm_id, cluster, now)
         case events.Claimed(slurm_id):
@@ -227,9 +235,9 @@ def _in_our_cluster(attempt: Attempt, now: Now) -> Attempt:
 
 def _cancel_requested(attempt: Attempt, cause: End, now: Now) -> Attempt:
     """Also after the end, where it shows that HTCondor is done with the attempt."""
-    if attempt.condor.cancel_at is None:
-        attempt = attempt._replace(condor=attempt.condor._replace(cancel_at=now.wall, cancel_cause=cause))
-    return _in_our_cluster(attempt, now)
+    if attempt.condor.cancel_at:
+        return attempt
+    return attempt._replace(condor=attempt.condor._replace(cancel_at=now.wall, cancel_cause=cause))
 
 
 def _accepted(attempt: Attempt, slurm_id: str, cluster: str, now: Now) -> Attempt:
@@ -321,6 +329,8 @@ def _searched(attempt: Attempt, listed: events.Listed, now: Now) -> Attempt:
         return _listed(_claimed(attempt, listed.job.id, now), listed, now)
     if listed.began == slurm.listed_at:
         return attempt
+    if attempt.is_foreign and listed.is_empty and listed.began < slurm.known_since + SILENCE_WAIT:
+        return attempt._replace(slurm=slurm._replace(listed_at=listed.began))
     slurm = slurm._replace(listed_at=listed.began, empty_listings=slurm.empty_listings + 1)
     if slurm.empty_listings < EMPTY_LISTINGS:
         return attempt._replace(slurm=slurm)
@@ -364,7 +374,7 @@ def _examined(attempt: Attempt, found: events.Examined, now: Now) -> Attempt:
         return attempt
     if found.evidence.claimed_by not in ("", attempt.slurm.id):
         return _claimed(attempt, found.evidence.claimed_by, now)
-    if found.evidence.cancel_cause and not attempt.condor.cancel_at:
+    if found.evidence.cancel_cause:
         attempt = _cancel_requested(attempt, End(found.evidence.cancel_cause), now)
     job = ending.ended_job(attempt, found)
     pause = ending.pause_before_next_look(attempt, job, found, now.steady - gone_since, now.wall)
@@ -374,7 +384,7 @@ def _examined(attempt: Attempt, found: events.Examined, now: Now) -> Attempt:
     attempt = attempt._replace(slurm=slurm, folder=attempt.folder._replace(evidence=found.evidence))
     if ending.has_lost_sandbox(job, found):
         return _output_returned(attempt, [ending.lost_sandbox_fault(attempt)], now)
-    if ending.wants_requeue(attempt, found, now.wall):
+    if resuming.wants_requeue(attempt, found):
         return attempt._replace(folder=attempt.folder._replace(wants_requeue=True))
     if ending.has_output(attempt, found.evidence):
         return attempt

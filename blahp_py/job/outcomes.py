@@ -10,6 +10,7 @@ from blahp_py.job.slurm_job import SlurmJob
 
 RELEASE = "Release the job to run it again."
 OOM_KILL = "a process of the job was killed for lack of memory"
+RELEASE_TO_GO_ON = "Release the job to go on from its last checkpoint."
 SLURM_LAUNCH_FAILURE_SIGNAL = 53
 
 
@@ -38,6 +39,7 @@ _BY_ERROR_KIND = {
     "input": Verdict(End.INPUT_FAILURE, "Input transfer failed", "Check the file, then release the job."),
     "output": Verdict(End.OUTPUT_FAILURE, "Output transfer failed", "Check the path and its disk. " + RELEASE),
     "launch": Verdict(End.LAUNCH_FAILURE, "Launch failed", "Correct this, then release the job."),
+    "progress": Verdict(End.NOT_RESUMED, "Stopped for making no progress", RELEASE_TO_GO_ON),
 }
 _BY_SCRIPT_EXIT = {
     EXIT_NO_CLAIM: Verdict(
@@ -57,14 +59,13 @@ def decide(attempt: Attempt, job: SlurmJob | None, evidence: Evidence, now: floa
     """`job` has ended, or is None where neither the controller nor accounting remembers its end."""
     record = evidence.record
     had_oom_kill = evidence.had_oom_kill or (job is not None and job.state == "OUT_OF_MEMORY")
-    job = _without_survived_oom_kill(_without_stale_preemption(job, evidence), evidence)
-    verdict = (
-        _cancelled_by_us(attempt, job, evidence)
-        or _stopped(job, evidence)
-        or _by_record(job, evidence)
-        or _by_slurm_alone(attempt, job, evidence)
-    )
+    verdict = end_of_run(attempt, job, evidence)
+    if evidence.is_resumable and verdict.end in _STOPPED_BY_SLURM:
+        verdict = _not_resumed(verdict)
     killed = verdict.end in _STOPPED_BY_SLURM
+    # Each misses something: the script what it never waited for, accounting what it has not been told yet.
+    user_cpu = max(record.user_cpu, job.user_cpu if job else 0)
+    system_cpu = max(record.system_cpu, job.system_cpu if job else 0)
     return Outcome(
         end=verdict.end,
         reason=_reason(verdict, attempt, record, had_oom_kill),
@@ -72,10 +73,28 @@ def decide(attempt: Attempt, job: SlurmJob | None, evidence: Evidence, now: floa
         exit_signal=_last_signal(record) if killed else verdict.exit_signal,
         ended_at=(job and job.ended_at) or record.ended or now,
         wall_seconds=record.earlier_seconds + (job.elapsed if job else record.seconds),
-        # Each misses something: the script what it never waited for, accounting what it has not been told yet.
-        user_cpu=max(record.user_cpu, job.user_cpu if job else 0),
-        system_cpu=max(record.system_cpu, job.system_cpu if job else 0),
+        user_cpu=user_cpu + sum(run.user_cpu for run in record.earlier_runs),
+        system_cpu=system_cpu + sum(run.system_cpu for run in record.earlier_runs),
     )
+
+
+def end_of_run(attempt: Attempt, job: SlurmJob | None, evidence: Evidence) -> Verdict:
+    """Of the last run, whether or not another can follow."""
+    job = _without_survived_oom_kill(_without_stale_preemption(job, evidence), evidence)
+    job = _without_late_stop(job, evidence)
+    return (
+        _cancelled_by_us(attempt, job, evidence)
+        or _stopped(job, evidence)
+        or _by_record(job, evidence)
+        or _by_slurm_alone(attempt, job, evidence)
+    )
+
+
+def _not_resumed(stop: Verdict) -> Verdict:
+    """Completing the job would throw its checkpoint away."""
+    if stop.end is End.OUT_OF_MEMORY:
+        return Verdict(End.NOT_RESUMED, stop.cause, f"{stop.advice} {RELEASE_TO_GO_ON}")
+    return Verdict(End.NOT_RESUMED, f"{stop.cause}, and could not be requeued in Slurm", RELEASE_TO_GO_ON)
 
 
 def cancelled_before_sbatch(cause: End, now: float) -> Outcome:
@@ -99,6 +118,15 @@ def _without_stale_preemption(job: SlurmJob | None, evidence: Evidence) -> Slurm
     """Slurm 24.11 ends every later run of a job that was preempted and then requeued by hand as PREEMPTED too."""
     is_undisturbed_rerun = evidence.record.runs > 1 and evidence.is_complete and not evidence.record.stop_signal
     if job and job.state == "PREEMPTED" and is_undisturbed_rerun:
+        return job._replace(state="COMPLETED", was_preempted=False)
+    return job
+
+
+def _without_late_stop(job: SlurmJob | None, evidence: Evidence) -> SlurmJob | None:
+    """A resumable job that Slurm stops after its payload's own end would do its last stretch again."""
+    record = evidence.record
+    is_over = evidence.is_complete and not record.stop_signal and record.runs > (job.restarts if job else 0)
+    if job and evidence.is_resumable and is_over and (job.was_preempted or job.state in ("PREEMPTED", "TIMEOUT")):
         return job._replace(state="COMPLETED", was_preempted=False)
     return job
 
@@ -142,10 +170,11 @@ def _stopped(job: SlurmJob | None, evidence: Evidence) -> Verdict | None:
         return _BY_STATE["OUT_OF_MEMORY"]
     if not record.stop_signal:
         return None
+    # The batch script itself stops a job that asks to be resumed, ahead of its limit.
+    if record.was_out_of_time and (job is None or evidence.asks_to_resume):
+        return _BY_STATE["TIMEOUT"]
     if job:
         return Verdict(End.INTERRUPTED, f"Interrupted by SIG{record.stop_signal}, sent through Slurm")
-    if record.deadline and (record.stopped_at or 0) >= record.deadline:
-        return _BY_STATE["TIMEOUT"]
     cause = f"Interrupted by SIG{record.stop_signal}; Slurm no longer says whether it was preempted or cancelled"
     return Verdict(End.INTERRUPTED, cause)
 
@@ -201,12 +230,14 @@ def _reason(verdict: Verdict, attempt: Attempt, record: ExitRecord, had_oom_kill
     cause = verdict.cause
     errors = [message for _, message in record.errors]
     remarks = []
-    if errors and verdict.end in (End.INPUT_FAILURE, End.OUTPUT_FAILURE, End.LAUNCH_FAILURE):
+    if errors and verdict.end in (End.INPUT_FAILURE, End.OUTPUT_FAILURE, End.LAUNCH_FAILURE, End.NOT_RESUMED):
         cause += ": " + "; ".join(errors)
     else:
         remarks += errors
     if had_oom_kill and verdict.end is not End.OUT_OF_MEMORY:
         remarks.append(OOM_KILL)
+    if record.unsaved and verdict.end is End.NOT_RESUMED:
+        remarks.append(f"its last checkpoint could not be saved: {record.unsaved}")
     if record.remark:
         remarks.append(record.remark)
     if remarks:

@@ -32,6 +32,7 @@ _HOLD_CODES = {
     End.LAUNCH_FAILURE: 6,
     End.OUTPUT_FAILURE: 12,
     End.INPUT_FAILURE: 13,
+    End.NOT_RESUMED: 0,
     End.CANCELLED: 0,
     End.ORPHANED: 0,
     End.NOT_SUBMITTED: 0,

@@ -156,7 +156,8 @@ def _of_live_jobs(rows: list[tuple[Labels, reports.LiveCount]], groups: set[Labe
 
 
 def _of_ended_jobs(rows: list[tuple[Labels, reports.Total]], groups: set[Labels]) -> Iterator[Metric]:
-    ended = _sums((((*group, row.outcome), row.attempts) for group, row in rows), _each(groups, map(str, End)))
+    counts = (((*group, row.outcome), row.attempts) for group, row in rows if row.attempts)
+    ended = _sums(counts, _each(groups, map(str, End)))
     succeeded = _sums(((group, row.succeeded) for group, row in rows), groups)
     used = [((*group, "lost" if row.outcome == End.PREEMPTED else "gained"), row.core_seconds) for group, row in rows]
     yield _counter("attempts_ended", "Attempts that have ended.", [*GROUP, "outcome"], ended)
@@ -168,7 +169,7 @@ def _of_ended_jobs(rows: list[tuple[Labels, reports.Total]], groups: set[Labels]
         for group, row in rows
         for fate, seconds in reports.by_fate(row.outcome, row.core_seconds, row.succeeded_core_seconds).items()
     ]
-    what = "The same core-seconds: finished with exit code 0, lost to preemption, or else failed."
+    what = "The same core-seconds: finished with exit code 0, kept by a checkpoint, lost to preemption, or else failed."
     yield _counter("work_core_seconds", what, [*GROUP, "fate"], _sums(work, _each(groups, map(str, reports.Fate))))
 
 

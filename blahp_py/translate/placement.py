@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from blahp_py.job.tag import Tag
 from blahp_py.translate.request import JobRequest
 
+CHECKPOINT_PREFIX = ".blahp-checkpoint-"
+
 
 def job_key(request: JobRequest) -> str:
     """The same for every submission of one job.
@@ -16,7 +18,21 @@ def job_key(request: JobRequest) -> str:
     """
     files = request.files
     directory = request.identity.job_directory or secrets.token_hex()
-    parts = (directory, files.iwd, files.command, files.stdout, request.arguments, sorted(request.environment.items()))
+    return _hash(
+        directory, files.iwd, files.command, files.stdout, request.arguments, sorted(request.environment.items())
+    )
+
+
+def checkpoint_folder(request: JobRequest, placement: "Placement") -> str:
+    """It outlives the attempt, so that a job which is held and released goes on too. Empty if the job has none."""
+    if request.checkpoint is None:
+        return ""
+    owner, files = request.checkpoint.owner, request.files
+    key = _hash(owner, files.iwd, files.command, request.arguments) if owner else placement.tag.key
+    return os.path.join(placement.workdir, CHECKPOINT_PREFIX + key)
+
+
+def _hash(*parts: object) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
 
 
@@ -61,6 +77,11 @@ class Placement:
     def queue_link(self) -> str:
         """Its target is the queue that was chosen from the job's pool."""
         return self.folder + ".queue"
+
+    @property
+    def checkpoint_link(self) -> str:
+        """Says that the job asks to be resumed. Its target is the folder of the job's checkpoints."""
+        return self.folder + ".checkpoint"
 
     @property
     def spent_mark(self) -> str:

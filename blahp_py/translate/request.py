@@ -10,6 +10,7 @@ from blahp_py.text import excerpt
 from blahp_py.translate import syntax
 from blahp_py.translate.ad import MAX_NUMBER, SubmitAd
 from blahp_py.translate.ce_requirements import read_ce_requirements
+from blahp_py.translate.checkpoint import Checkpoint, read_checkpoint, read_kill_signal
 from blahp_py.translate.files import Files, read_files
 
 _QUEUE = re.compile(rf"([^@\s]*)(?:@({CLUSTER_NAME})?)?", re.ASCII | re.IGNORECASE)
@@ -64,6 +65,9 @@ class JobRequest:
     environment: dict[str, str]
     extra_submit_args: str
     ce_requirements: dict[str, str]
+    checkpoint: Checkpoint | None
+    kill_signal: str
+    """What the payload gets in place of SIGTERM, without "SIG"."""
 
 
 def read_request(ad: SubmitAd) -> JobRequest:
@@ -77,6 +81,8 @@ def read_request(ad: SubmitAd) -> JobRequest:
         environment=_environment(ad),
         extra_submit_args=ad.text("BatchExtraSubmitArgs") or "",
         ce_requirements=ce_requirements,
+        checkpoint=read_checkpoint(ad),
+        kill_signal=read_kill_signal(ad),
     )
 
 

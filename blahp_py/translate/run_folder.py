@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from blahp_py.config.loading import Config
 from blahp_py.translate.files import Files
 from blahp_py.translate.placement import Placement
+from blahp_py.translate.request import JobRequest
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,9 +30,10 @@ class RunFolder:
         return re.findall(r"\$\{?([A-Za-z_]\w*)", self.scratch, re.ASCII)
 
 
-def run_folder_for(job_directory: str, files: Files, placement: Placement, config: Config) -> RunFolder:
-    settings = config.settings
-    if settings.runs_in_iwd and not settings.staging_dir:
+def run_folder_for(request: JobRequest, files: Files, placement: Placement, config: Config) -> RunFolder:
+    settings, job_directory = config.settings, request.identity.job_directory
+    # In Iwd, a run that is killed would leave half-written files for the next.
+    if settings.runs_in_iwd and not settings.staging_dir and not request.checkpoint:
         return RunFolder(files.iwd)
     name = job_directory if re.fullmatch(r"home_[\w.@-]{1,200}", job_directory, re.ASCII) else "home"
     name_elsewhere = name + placement.run_suffix

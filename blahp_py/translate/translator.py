@@ -12,7 +12,7 @@ from blahp_py.errors import BadRequest
 from blahp_py.text import excerpt
 from blahp_py.translate.destination import AS_REQUESTED, Destination, pool_of
 from blahp_py.translate.directives import PREFIX, Directive, effective_options, read_directive
-from blahp_py.translate.placement import Placement
+from blahp_py.translate.placement import Placement, checkpoint_folder
 from blahp_py.translate.quoting import Verbatim, directive_word
 from blahp_py.translate.request import JobRequest
 from blahp_py.translate.run_folder import run_folder_for
@@ -37,6 +37,7 @@ class Translation:
     run_folder: str
     """As far as it is known here: a scratch folder's name can hold variables of the node."""
     staging: Staging
+    checkpoint_folder: str
 
     @property
     def options(self) -> dict[str, str]:
@@ -68,7 +69,8 @@ class Translator:
         files = staging.node_files
         directives = self._directives(request, site, placement)
         directives += _exclusion(directives, destination) if destination.excluded_nodes else []
-        run = run_folder_for(request.identity.job_directory, files, placement, self.config)
+        run = run_folder_for(request, files, placement, self.config)
+        checkpoints = checkpoint_folder(request, placement)
 
         def script(environment: dict[str, str]) -> str:
             return self._templates.render(
@@ -81,6 +83,9 @@ class Translator:
                 identity=request.identity,
                 resources=request.resources,
                 files=files,
+                checkpoint=request.checkpoint,
+                checkpoint_folder=checkpoints,
+                kill_signal=request.kill_signal,
                 arguments=request.arguments,
                 environment=environment,
                 site_shell=site.shell,
@@ -91,7 +96,7 @@ class Translator:
 
         exact = script(request.environment)
         hidden = script(dict.fromkeys(request.environment, HIDDEN)) if request.environment else exact
-        return Translation(directives, exact, hidden, run.path, staging)
+        return Translation(directives, exact, hidden, run.path, staging, checkpoints)
 
     def _directives(self, request: JobRequest, site: SiteLines, placement: Placement) -> list[Directive]:
         later = [*site.directives, *_extra_directives(request.extra_submit_args)]
@@ -100,6 +105,7 @@ class Translator:
             DIRECTIVES,
             resources=request.resources,
             identity=request.identity,
+            checkpoint=request.checkpoint,
             settings=self.config.settings,
             later_options=effective_options(later),
             whole_node_memory=self._whole_node_memory,

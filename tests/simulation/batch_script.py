@@ -18,6 +18,10 @@ class BatchScript:
         if folder is None or folder.claim not in ("", self._slurm_id):
             return EXIT_NO_CLAIM
         self._record(f"version=1\nstarted={now}\nnode={self._node}\ncores=1")
+        self._job = folder.owner.job
+        if self._job.payload.resumes == "always" or self._job.saved_seconds:
+            self._record("resumable=1")
+            folder.owner.is_resumable = True
         folder.claim, folder.has_ended, folder.has_output, folder.log = self._slurm_id, False, False, ""
         folder.was_delivered = False
         if folder.workdir != STAGING:
@@ -28,6 +32,13 @@ class BatchScript:
         self._is_stopped = True
         self._record(f"signal=TERM {now}")
         self._folder.log = parting_words
+
+    def save_and_leave(self, now, seconds_done):
+        """After SIGTERM."""
+        self._job.saved_seconds += seconds_done
+        self._record(f"exit_code=0\ncheckpoint={now}\nended={now}")
+        self._folder.owner.is_resumable = self._folder.has_ended = True
+        return EXIT_FAILED
 
     def finish(self, now, exit_code, signal=0):
         folder = self._folder

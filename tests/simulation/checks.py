@@ -46,7 +46,17 @@ class Checks:
         is_repeat = run.wishes & job.wishes_granted and not run.has_started
         self._require(not is_repeat, "run twice", "the payload starts again, and nobody has released the job", job)
         job.running, run.has_started, run.own_end, run.struck_by = slurm_job, True, None, ""
+        run.last_started = slurm_job
         job.wishes_granted |= run.wishes
+
+    def on_requeue(self, slurm_job):
+        run = slurm_job.owner
+        self._require(run, "harm", f"Slurm job {slurm_job.row.id}, which is not the gateway's, is requeued")
+        if run:
+            is_sites_wish = self._world.plan.settings.on_preemption == "requeue" and slurm_job.row.was_preempted
+            is_asked = is_sites_wish or run.is_resumable or (run.job.payload.resumes and not run.has_started)
+            self._require(is_asked, "run twice", "it is requeued, and has not asked for that", run.job)
+            self._require(run.struck_by, "run twice", "it is requeued, and nothing has stopped it", run.job)
 
     def on_id(self, job, wish, gahp_id, tag, gridmanager):
         run = self._world.tries[tag]
@@ -96,6 +106,9 @@ class Checks:
             self._require(not run.is_live, "harm", "a waiting job's files are deleted", job)
             self._require(not run.own_end or job.output_of is run, "harm", "output is deleted before it is back", job)
 
+    def on_checkpoint_removal(self, run):
+        self._require(run.own_end, "harm", "the checkpoint of an unfinished job is deleted", run.job)
+
     def on_decision(self, decision):
         self._world.note(
             None, "decision: {} {} {}: {}", decision.policy, decision.action, decision.subject, decision.reason
@@ -129,6 +142,8 @@ class Checks:
         job, told = run.job, (ad.get("ExitCode"), ad.get("ExitSignal"))
         is_running = job.running and job.running.owner is run
         self._require(not is_running, "misreported", "it is said to have ended, and is running", job)
+        is_given_up = run.is_resumable and not run.own_end and not self._has_only_slurms_word(run)
+        self._require(not is_given_up, "lost", "it is completed, and could have gone on from its checkpoint", job)
         if told == (0, None):
             self._require(run.own_end == told, "misreported", f"a success, but its own end is {run.own_end}", job)
             has_output = job.output_of is run or not run.folder or run is not job.tries[-1]
@@ -141,6 +156,12 @@ class Checks:
     def _check_hold(self, run, reason):
         blames_admin = "by an admin" in reason and run.was_cancelled_by_gateway and not run.struck_by
         self._require(not blames_admin or self._has_only_slurms_word(run), "misreported", "blames an admin", run.job)
+        if "could not be requeued" in reason:
+            last, clusters = run.last_started, self._world.clusters.values()
+            is_known = last and any(cluster.jobs.get(last.row.id) is last for cluster in clusters)
+            self._require(
+                not is_known or not run.is_wanted, "lost", "it is not resumed, and Slurm still has it", run.job
+            )
         is_due = run.struck_by or not run.is_wanted or self._is_forgotten(run) or run.was_cancelled_by_gateway
         is_blurred = run.own_end and run.own_end[0] and self._has_only_slurms_word(run)
         self._require(is_due or is_blurred, "lost", f"a healthy job is held: {reason}", run.job)

@@ -9,6 +9,7 @@ from blahp_py.job.attempt import Attempt, End, InSlurm, State
 from blahp_py.job.evidence import Evidence, Phase, Trace
 from blahp_py.job.exit_record import parse_exit_record, state_in_log
 from blahp_py.job.orphans import Suspect
+from blahp_py.job.resuming import may_run_again
 from blahp_py.job.tag import Tag
 from tests.simulation.truth import Try
 
@@ -141,6 +142,7 @@ class Folders:
             has_ended and record.ended is not None,
             folder.log and state_in_log(folder.log),
             cancel_cause=folder.cancel_cause,
+            asks_to_resume=bool(folder.owner.job.payload.resumes),
         )
 
     async def claimant(self, attempt):
@@ -176,7 +178,11 @@ class Folders:
     async def remove(self, attempt):
         await self._reach(attempt.workdir)
         if attempt.tag in self._disk.folders:
-            self._world.checks.on_removal(self._disk.folders[attempt.tag].owner)
+            run = self._disk.folders[attempt.tag].owner
+            self._world.checks.on_removal(run)
+            if run.job.saved_seconds and not may_run_again(attempt):
+                self._world.checks.on_checkpoint_removal(run)
+                run.job.saved_seconds = 0
         self._disk.delete(attempt.tag)
 
     async def refresh_proxy(self, attempt, path):

@@ -31,6 +31,7 @@ class Plan:
     jobs_of_blahpd: int = 0
     may_reuse_ids: bool = True
     guard_case: str = ""
+    has_resuming_jobs: bool = False
 
     @property
     def is_hosted(self):
@@ -42,7 +43,7 @@ class Plan:
 
     @property
     def requeues(self):
-        return self.settings.on_preemption == "requeue"
+        return self.settings.on_preemption == "requeue" or self.has_resuming_jobs
 
     def payload(self, chance):
         to_stop = chance.choice((0, 0, 2, 20, 100))
@@ -51,6 +52,9 @@ class Plan:
         roll = chance.random()
         if roll < 0.02:
             return Payload(ENDLESS, seconds_to_stop=to_stop)
+        if roll > 0.85 and self.has_resuming_jobs:
+            resumes = chance.choice(("always", "once saved"))
+            return Payload(chance.choice((5, 70, 200)), seconds_to_stop=to_stop, resumes=resumes)
         if roll > 0.25:
             return Payload(chance.choice((0.1, 5, 20, 70)), seconds_to_stop=to_stop)
         # With the guard on, chance would sooner or later put five quick failures in a row on a healthy node.
@@ -96,4 +100,5 @@ def draw_plan(chance):
         jobs_of_blahpd=jobs_of_blahpd,
         may_reuse_ids=may_reuse_ids,
         guard_case=guard_case,
+        has_resuming_jobs=one_in(2),
     )

@@ -7,10 +7,12 @@ from unittest import mock
 from blahp_py.gateway import adoption as adopter
 from blahp_py.gateway import attempts, clusters, gateway, orphans, performer, poller
 from blahp_py.guard import black_holes
-from blahp_py.job import adoption, ending, events, life
+from blahp_py.job import adoption, ending, events, life, resuming
 from blahp_py.job import orphans as orphan_rule
 from blahp_py.job.adoption import Verdict
+from blahp_py.job.evidence import Evidence
 from blahp_py.job.orphans import Finding, Judgement
+from tests.simulation import folders
 
 SAFEGUARDS = {}
 
@@ -150,3 +152,18 @@ def _():
             await refresh_proxy(self, gahp_id, path)
 
     return [(gateway.Gateway, "refresh_proxy", forgiving)]
+
+
+@without("only a job that asks for it is resumed")
+def _():
+    return [(Evidence, "is_resumable", property(lambda evidence: evidence.exists))]
+
+
+@without("a checkpoint that NFS shows late is waited for")
+def _():
+    return [(resuming, "may_have_saved_unseen", lambda _: False)]
+
+
+@without("a held job keeps its checkpoint")
+def _():
+    return [(folders, "may_run_again", lambda _: False)]

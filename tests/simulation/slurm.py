@@ -99,6 +99,7 @@ class Cluster:
 
     def requeue(self, job):
         self._note(job, "is requeued")
+        self.world.checks.on_requeue(job)
         if job.is_live:
             self.world.checks.on_cancel(job)
             self._end(job, "CANCELLED")
@@ -153,7 +154,8 @@ class Cluster:
             self.world.checks.on_payload_start(job)
         payload = Payload(1, exit_code=1) if node in self.broken_nodes else job.payload
         if payload.seconds != ENDLESS:
-            self._set_timer(job, payload.seconds, self._finish, payload)
+            saved = job.owner.job.saved_seconds if job.script else 0
+            self._set_timer(job, max(payload.seconds - saved, 0.1), self._finish, payload)
 
     def _finish(self, job, payload):
         exit_code = (
@@ -171,7 +173,10 @@ class Cluster:
 
     def _stopped(self, job):
         if job.script and job.payload.seconds_to_stop <= KILL_WAIT:
-            job.script.finish(self._now(), 0)
+            if job.payload.resumes:
+                job.script.save_and_leave(self._now(), max(job.row.elapsed, 0.1))
+            else:
+                job.script.finish(self._now(), 0)
         self._end(job, job.ending_as)
 
     def _end(self, job, state, exit_code=0):

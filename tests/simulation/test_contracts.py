@@ -4,6 +4,7 @@ tests/site/test_simulator_contracts.py does the same for Slurm, the schedd and t
 """
 
 import asyncio
+import dataclasses
 import signal
 import subprocess
 import sys
@@ -31,9 +32,10 @@ PAYLOADS = {
     "exits 139": ("exit 139", 139, 0),
     "dies of a signal": ("kill -SEGV $$", 0, 11),
     "is stopped": ("trap 'exit 0' TERM; touch {started}; sleep 600 & wait", 0, 0),
+    "saves": ("trap 'echo >>state; exit 0' TERM; touch {started}; while :; do sleep 0.1; done", 0, 0),
 }
 LIVES = {
-    **{f"a payload that {name}": [("run", "42", name)] for name in PAYLOADS},
+    **{f"a payload that {name}": [("run", "42", name)] for name in PAYLOADS if name != "saves"},
     "withdrawn in time": [("withdraw",), ("run", "42", "exits 0")],
     "withdrawn too late": [("run", "42", "exits 0"), ("withdraw",), ("mark",)],
     "a second job": [("run", "42", "exits 139"), ("run", "43", "exits 0")],
@@ -62,42 +64,46 @@ async def live_through(steps, its_site, folders, ad, run_script):
         seen.append((await folders.phase(attempt), await folders.claimant(attempt)))
         seen.append((evidence.exists, evidence.claimed_by, evidence.is_complete, evidence.cancel_cause))
         seen.append((record.runs, record.node, record.exit_code, record.exit_signal, record.stop_signal))
+        seen.append((evidence.asks_to_resume, evidence.is_resumable, bool(record.checkpoint)))
         seen.append([(each.queue, each.is_spent, each.is_orphaned) for each in await folders.traces(job)])
     return seen
 
 
-def in_reality(steps, folder):
+def in_reality(steps, folder, **attributes):
     command, started = folder / "iwd/job.sh", folder / "started"
 
     def run_script(_attempt, script, slurm_id, payload):
         write(command, f"#!/bin/bash\n{PAYLOADS[payload][0].format(started=started)}\n", 0o755)
         environment = NODE_ENVIRONMENT | {"SLURM_JOB_ID": slurm_id}
         process = subprocess.Popen(["/bin/bash", write(folder / "script", script.text)], env=environment)
-        if payload == "is stopped":
+        if payload in ("is stopped", "saves"):
             site.wait(started.exists, "the payload to start")
+            started.unlink()
             process.send_signal(signal.SIGTERM)
         return process.wait(120)
 
     async def story():
         its_site = HostSite(SiteFiles(folder).places)
-        ad = ad_text(ads.submit_ad(Cmd=str(write(command, "")), Iwd=str(command.parent)))
+        ad = ad_text(ads.submit_ad(Cmd=str(write(command, "")), Iwd=str(command.parent), **attributes))
         return await live_through(steps, its_site, HostFolders(its_site), ad, run_script)
 
     return asyncio.run(story())
 
 
-def in_the_simulator(steps):
+def in_the_simulator(steps, resumes=""):
     async def story(world):
         def run_script(attempt, _script, slurm_id, payload):
             script = BatchScript(world.disk, attempt.tag, slurm_id, "n1")
             refusal = script.start(1)
             if refusal is not None:
                 return refusal
-            if payload == "is stopped":
+            if payload in ("is stopped", "saves"):
                 script.pass_on_sigterm(2)
+            if payload == "saves":
+                return script.save_and_leave(3, 1)
             return script.finish(3, *PAYLOADS[payload][1:])
 
-        job = world.schedds[0].submit(PARKED)
+        job = world.schedds[0].submit(dataclasses.replace(PARKED, resumes=resumes))
         return await live_through(steps, host.Site(world, "alpha"), Folders(world), f"{job.directory} 0", run_script)
 
     return World(0, Plan()).play(story)
@@ -106,6 +112,14 @@ def in_the_simulator(steps):
 @pytest.mark.parametrize("life", LIVES)
 def test_the_batch_script_and_its_folder(life, tmp_path):
     assert in_the_simulator(LIVES[life]) == in_reality(LIVES[life], tmp_path)
+
+
+@pytest.mark.parametrize(("resumes", "attributes"), [("always", {"SuccessCheckpointExitCode": 85}), ("once saved", {})])
+@pytest.mark.parametrize("payloads", [["exits 0"], ["saves", "saves", "exits 139"]])
+def test_a_job_that_resumes(payloads, resumes, attributes, tmp_path):
+    steps = [("run", "42", payload) for payload in payloads]
+    real = in_reality(steps, tmp_path, WhenToTransferOutput="ON_EXIT_OR_EVICT", **attributes)
+    assert in_the_simulator(steps, resumes) == real
 
 
 async def contend(locks, holders_session, kill_holder):

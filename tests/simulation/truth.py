@@ -14,6 +14,8 @@ class Payload:
     signal: int = 0
     seconds_to_stop: float = 0
     """After SIGTERM, on which it exits 0, as a pilot does."""
+    resumes: str = ""
+    """It saves on SIGTERM, and asks to be resumed "always" or only "once saved"."""
 
 
 @dataclass(eq=False, slots=True)
@@ -37,6 +39,8 @@ class CondorJob:
     """The Try whose whole output is in Iwd."""
     tries: list = field(default_factory=list)
     removed_at: float = 0
+    saved_seconds: float = 0
+    """Of its payload's work, in its checkpoint."""
     is_forgotten: bool = False
     """Its schedd was restored from a backup that is older than the job."""
 
@@ -59,6 +63,9 @@ class Try:
     """HTCondor has asked for that."""
     was_cancelled_by_gateway: bool = False
     has_started: bool = False
+    last_started: object = None
+    """The Slurm job that has run the payload."""
+    is_resumable: bool = False
     own_end: tuple | None = None
     """The exit code and the signal, if the payload got to its end undisturbed."""
     struck_by: str = ""

@@ -14,4 +14,5 @@ def test_the_demo_passes_and_ends_with_its_tables():
     assert len(outcomes) == 13
     assert {"exit code 0", "exit code 3"} < set(outcomes)
     assert re.search(r"The owner waited \d+ s", output)
+    assert re.search(r"starting from 0 on n\d\n +starting from [1-9]\d* on n\d\n +counted to 30\n", output)
     assert re.search(r"# blahp-py trace \d+\nCE job .*preempted.*# blahp-py report.*core-hours", output, re.DOTALL)

@@ -72,6 +72,12 @@ def claim_nodes(*nodes, seconds=600):
     return sbatch(f"sleep {seconds}", "--exclusive", *(["-w", ",".join(nodes)] if nodes else ["-N4"]))
 
 
+def hurry_requeued(job, seconds=150):
+    """Waits until a job that has run is pending again, and lifts the two minutes for which Slurm keeps it back."""
+    await_state(job, "PENDING", seconds=seconds)
+    site.run("scontrol", "update", f"JobId={job_id(job)}", "StartTime=now")
+
+
 def configure(*lines, without=None):
     """Adds lines to slurm.conf, after dropping those that match the pattern `without`, and restarts the daemons."""
     kept = [line for line in CONFIG.read_text().splitlines() if not (without and re.search(without, line))]

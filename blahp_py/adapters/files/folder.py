@@ -5,7 +5,9 @@ A folder that cannot be read proves nothing, so that raises an OSError. Only "no
 
 import contextlib
 import errno
+import fcntl
 import os
+import re
 import shutil
 import stat
 from pathlib import Path
@@ -17,7 +19,7 @@ from blahp_py.job.evidence import Evidence, Phase, Trace
 from blahp_py.job.exit_record import parse_exit_record, shows_oom_kill, state_in_log
 from blahp_py.job.tag import Tag
 from blahp_py.text import excerpt
-from blahp_py.translate.placement import Placement, job_folder
+from blahp_py.translate.placement import CHECKPOINT_PREFIX, Placement, job_folder
 
 MAX_RECORD_SIZE = 1 << 20
 _LATE_FILES = (".log", ".spent", ".orphan")
@@ -99,6 +101,7 @@ def read_evidence(placement: Placement) -> Evidence:
         state_in_log(log),
         shows_oom_kill(log),
         cancel_cause=_cancel_cause(placement),
+        asks_to_resume=bool(_link(placement.checkpoint_link)),
     )
 
 
@@ -152,18 +155,43 @@ def run_folder_elsewhere(placement: Placement) -> str:
     return path if is_this_attempts and os.path.isdir(path) and not os.path.islink(path) else ""
 
 
-def remove(placement: Placement) -> None:
+def remove(placement: Placement, keeps_checkpoint: bool = True) -> None:
     """As far as it can."""
+    with contextlib.suppress(OSError):
+        _remove_checkpoints(placement, keeps_checkpoint)
     with contextlib.suppress(OSError):
         if left_behind := run_folder_elsewhere(placement):
             _remove_tree(left_behind)
     for tree in placement.folder, placement.sandbox:
         _remove_tree(tree)
-    for file in placement.plan, placement.queue_link, *_stray_files(os.path.dirname(placement.folder)):
+    for file in (
+        placement.plan,
+        placement.queue_link,
+        placement.checkpoint_link,
+        *_stray_files(os.path.dirname(placement.folder)),
+    ):
         with contextlib.suppress(OSError):
             os.unlink(file)
     with contextlib.suppress(OSError):
         os.rmdir(os.path.dirname(placement.folder))
+
+
+def _remove_checkpoints(placement: Placement, unless_saved: bool) -> None:
+    name = _link(placement.checkpoint_link)
+    if re.fullmatch(rf"{re.escape(CHECKPOINT_PREFIX)}[0-9a-f]+", name):
+        path = os.path.join(placement.workdir, name)
+        if not unless_saved or (os.listdir(path) == ["lock"] and not _is_locked(os.path.join(path, "lock"))):
+            _remove_tree(path)
+
+
+def _is_locked(path: str) -> bool:
+    """By the batch script of a later attempt."""
+    with open(path, "ab") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+    return False
 
 
 def _stray_files(parent: str) -> list[str]:

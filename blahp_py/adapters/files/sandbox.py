@@ -48,6 +48,8 @@ def upload(placement: Placement, translation: Translation, job_directory: str) -
         os.makedirs(os.path.join(placement.sandbox, "out", "iwd"), 0o700)
         # A scrubber would remove an empty folder. Links are not delivered.
         leave_mark(os.path.join(placement.sandbox, "out", "iwd", ".blahp-waiting"))
+    if translation.checkpoint_folder:
+        os.symlink(os.path.basename(translation.checkpoint_folder), placement.checkpoint_link)
     plan = Plan(
         job_directory=job_directory,
         proxy=files.proxy,

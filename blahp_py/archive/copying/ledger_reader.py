@@ -76,7 +76,7 @@ def _page(ledger: sqlite3.Connection, request: dict[str, Any]) -> dict[str, Any]
         "cursors": cursors,
         "done": min(done, 0.99) if len(decisions) == DECISIONS else done,
         "decisions": decisions,
-        "events": events,
+        "events": events + (_later_stops(ledger, events[-1][0], attempts, request) if events else []),
         "attempts": attempts,
         "calls": ledger.execute(calls).fetchall() if "slurm_calls" in tables else [],
     }
@@ -110,6 +110,15 @@ def _changes(ledger: sqlite3.Connection, after: int, columns: list[str]) -> tupl
         if len(events) >= EVENTS or size > PAGE_SCRIPT_BYTES:
             break
     return events, list(attempts.values())
+
+
+def _later_stops(ledger: sqlite3.Connection, after: int, attempts: list[Any], request: dict[str, Any]) -> list[Any]:
+    """An attempt is summed up once, with its earlier runs, and those can stand on a later page than its first event."""
+    tag, restarts, outcome = map(request["columns"].index, ("tag", "restarts", "outcome"))
+    requeued = {row[tag] for row in attempts if row[restarts] and row[outcome]}
+    kinds = request["stops"]
+    query = f"SELECT id, at, tag, kind, detail FROM events WHERE id > ? AND kind IN ({', '.join('?' * len(kinds))})"
+    return [event for event in ledger.execute(query, [after, *kinds]) if event[2] in requeued] if requeued else []
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ from blahp_py.archive.copying.ledger_checks import LEDGER_COLUMNS
 from blahp_py.archive.copying.ledger_rows import LedgerRows
 from blahp_py.archive.copying.source import Page, Position, Scope, SourceFault
 from blahp_py.host.memory_file import memory_file
+from blahp_py.job.history import STOPS
 from blahp_py.ledger.location import FALLBACK_FOLDER, FALLBACK_PREFIX, FILE_NAME, SITE_FOLDER
 from blahp_py.text import one_line
 
@@ -72,7 +73,7 @@ class LedgerSource:
     def _ask_reader(self, position: Position) -> Any:
         request = {"uri": self.path.as_uri(), "uid": self.uid, "gid": self.gid, "seconds": self.seconds + 1}
         request |= {"identity": position.get("identity"), "cursors": position.get("cursors")}
-        request |= {"columns": LEDGER_COLUMNS}
+        request |= {"columns": LEDGER_COLUMNS, "stops": STOPS}
         command = [sys.executable, "-I", "-S", ledger_reader.__file__, json.dumps(request)]
         # Of our environment, which can hold the archive's password, only what Python may need to start.
         environment = {name: value for name, value in os.environ.items() if name == "LD_LIBRARY_PATH"}

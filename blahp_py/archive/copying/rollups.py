@@ -10,12 +10,22 @@ import sqlalchemy as sa
 from blahp_py.archive import bulk, schema
 from blahp_py.archive.records import Attempt
 from blahp_py.job.attempt import End
+from blahp_py.job.history import STOPS
 
-_RUN_SECONDS = re.compile(r"after ([0-9]{1,9}) s")
+_RUN_SECONDS = re.compile(r"after ([0-9]{1,9}) s(?:.*, ([0-9]{1,9}) s of them kept)?")
+
+
+class _Stop(NamedTuple):
+    """The end of a run that another has followed."""
+
+    at: float
+    outcome: str
+    seconds: int
+    kept_seconds: int
 
 
 class _Run(NamedTuple):
-    """An attempt has several if it was preempted and requeued. Only the last counts as the attempt."""
+    """An attempt has several if it was requeued. Only the last counts as the attempt."""
 
     attempt: Attempt
     outcome: str | None
@@ -38,28 +48,35 @@ class _Run(NamedTuple):
 
 def roll_up(connection: sa.Connection, ended: dict[int, Attempt]) -> None:
     """The attempts are by id, and their events are stored."""
-    preemptions = _preemptions(connection, [key for key, attempt in ended.items() if attempt.restarts])
-    runs = [run for key, attempt in ended.items() for run in _runs(attempt, preemptions.get(key, []))]
+    stops = _stops(connection, [key for key, attempt in ended.items() if attempt.restarts])
+    runs = [run for key, attempt in ended.items() for run in _runs(attempt, stops.get(key, []))]
     bulk.add(connection, schema.daily_totals, map(_daily_row, runs))
     bulk.add(connection, schema.totals, map(_total_row, runs))
     bulk.add(connection, schema.activity, (row for run in runs for row in _activity_rows(run)))
 
 
-def _preemptions(connection: sa.Connection, attempt_ids: list[int]) -> dict[int, list[tuple[float, int]]]:
+def _stops(connection: sa.Connection, attempt_ids: list[int]) -> dict[int, list[_Stop]]:
     e, found = schema.events.c, defaultdict(list)
     for batch in bulk.batches(attempt_ids):
-        query = sa.select(e.attempt_id, e.at, e.detail).where(e.attempt_id.in_(batch), e.kind == "preempted")
-        for key, at, detail in connection.execute(query.order_by(e.attempt_id, e.at)):
+        query = sa.select(e.attempt_id, e.at, e.kind, e.detail).where(e.attempt_id.in_(batch), e.kind.in_(STOPS))
+        for key, at, kind, detail in connection.execute(query.order_by(e.attempt_id, e.at)):
             if seconds := _RUN_SECONDS.match(detail):
-                found[key].append((at, int(seconds[1])))
+                found[key].append(_Stop(at, kind, int(seconds[1]), int(seconds[2] or 0)))
     return found
 
 
-def _runs(attempt: Attempt, preemptions: list[tuple[float, int]]) -> Iterator[_Run]:
+def _runs(attempt: Attempt, stops: list[_Stop]) -> Iterator[_Run]:
+    """What a run has saved counts as a run of its own. It was kept for nothing if the payload failed in the end."""
+    has_failed = attempt.outcome == End.SIGNALLED or (attempt.outcome == End.EXITED and attempt.exit_code != 0)
     left = attempt.wall_seconds or 0
-    for at, seconds in preemptions[: attempt.restarts]:
-        yield _Run(attempt, str(End.PREEMPTED), at, min(seconds, left), is_last=False)
-        left = max(left - seconds, 0)
+    for stop in stops[: attempt.restarts]:
+        seconds = min(stop.seconds, left)
+        unsaved = max(seconds - stop.kept_seconds, 0)
+        if seconds > unsaved:
+            outcome = attempt.outcome if has_failed else schema.CHECKPOINTED
+            yield _Run(attempt, outcome, stop.at - unsaved, seconds - unsaved, is_last=False)
+        yield _Run(attempt, stop.outcome, stop.at, unsaved, is_last=False)
+        left -= seconds
     yield _Run(attempt, attempt.outcome, attempt.ended_at or 0, left, is_last=True)
 
 

@@ -15,6 +15,7 @@ import pytest
 
 from blahp_py.admin.main import main
 from blahp_py.archive import reports
+from blahp_py.archive.copying import ledger_reader
 from blahp_py.archive.database import Archive
 from blahp_py.archive.time_series import time_series
 from blahp_py.archive.trace import find_jobs
@@ -221,7 +222,28 @@ def test_a_requeued_attempt_s_preempted_run_is_lost(gateway, archive):
     ledger.end(attempt, seconds=3600)
     gateway.sync()
     (row,) = reports.report(archive, [], datetime.fromtimestamp(T0, UTC).date())
-    assert (row.attempts, row.succeeded, row.core_hours) == (1, 1, {"finished": 1.5, "lost": 0.5, "failed": 0})
+    assert (row.attempts, row.succeeded, row.core_hours) == (
+        1,
+        1,
+        {"finished": 1.5, "kept": 0, "lost": 0.5, "failed": 0},
+    )
+    assert sum(point.preemptions for point in time_series(archive, T0, 60)) == 1
+
+
+@pytest.mark.parametrize(("code", "split"), [(0, [2, 2.5, 0.5, 1]), (1, [0, 0, 0.5, 5.5])])
+def test_what_a_checkpoint_kept_counts_unless_the_payload_fails(gateway, archive, code, split):
+    ledger = gateway.ledger()
+    attempt = ledger.start(ledger.submit(1))
+    for number in range(ledger_reader.EVENTS):  # so that its runs are on a later page
+        ledger.save(attempt, T0 + 61 + number / 1000, "pending")
+    ledger.save(attempt, T0 + 3660, "preempted", "after 3600 s on n1, 2700 s of them kept by a checkpoint")
+    ledger.save(attempt, T0 + 7260, "time_limit", "after 3600 s on n2, 1800 s of them kept by a checkpoint")
+    attempt.restarts = 2
+    ledger.end(attempt, seconds=10800, code=code)
+    gateway.sync()
+    (row,) = reports.report(archive, [], datetime.fromtimestamp(T0, UTC).date())
+    assert (row.attempts, list(row.core_hours.values())) == (1, split)
+    assert "checkpointed" not in row.outcomes
     assert sum(point.preemptions for point in time_series(archive, T0, 60)) == 1
 
 

@@ -20,7 +20,7 @@ readonly blahp_mark=BLAHP_RUN_ID=12.0_bp1_0123456789abcdef_abc123.$$
 blahp_signals=(TERM INT HUP QUIT XCPU USR1 USR2)
 blahp_status=70 blahp_payload='' blahp_run='' blahp_spoiled='' blahp_in_grace='' blahp_features=''
 
-# The exit record tells the gateway what happened here. A KIND is launch, input or output.
+# The exit record tells the gateway what happened here. A KIND is launch, input, output or progress.
 now() { printf '%(%s)T' -1; }
 append() { printf '%s\n' "${@//$'\n'/ }" >>"$attempt/record"; }
 record() { restore; append "$@"; }
@@ -43,6 +43,14 @@ pass_on() { # Slurm signals only this script, and the payload must hear of it.
     [[ $1 != TERM ]] || blahp_in_grace=yes
     [[ $1 != TERM || -z $blahp_features ]] || announce_shutdown
     [[ -z $blahp_payload ]] || kill -s "$1" -- "-$blahp_payload"
+}
+
+has_room() {
+    [[ -w $1 ]] || return 0
+    local probe=$1/.blahp-room-$SLURM_JOB_ID status=0
+    dd if=/dev/urandom of="$probe" bs=64K count=1 conv=fsync status=none || status=1
+    rm -f "$probe"
+    return "$status"
 }
 
 finish() {
@@ -199,35 +207,41 @@ fi
 # A write that NFS refuses later is reported only to those who had the file open.
 exec {stream1}>>/spool/12/out {stream2}>>/spool/12/err
 
-# Run the payload, in a process group of its own.
-[[ -z $blahp_spoiled ]] || exit
-set -m
-env -- "${environment[@]}" "$blahp_mark" "$command" -v --entry 'Site A' \
-    </dev/null >/spool/12/out 2>/spool/12/err {blahp_idle}<&- {blahp_polled}<&- {stream1}>&- {stream2}>&- &
-blahp_payload=$!
-set +m
-[[ -z $blahp_spoiled ]] || kill -- "-$blahp_payload" # told to stop just as it started
+start_payload() { # in a process group of its own
+    [[ -z $blahp_spoiled ]] || exit
+    set -m
+    env -- "${environment[@]}" "$blahp_mark" "$command" -v --entry 'Site A' \
+        </dev/null >/spool/12/out 2>/spool/12/err {blahp_idle}<&- {blahp_polled}<&- {stream1}>&- {stream2}>&- &
+    blahp_payload=$!
+    set +m
+    [[ -z $blahp_spoiled ]] || kill -s TERM -- "-$blahp_payload" # told to stop just as it started
+}
 
-# Wait for it. `wait` gives 139 for both SIGSEGV and `exit 139`, and only `jobs`, asked before, tells them apart.
+# `wait` gives 139 for both SIGSEGV and `exit 139`, and only `jobs`, asked before, tells them apart.
 # A subshell does the polling, because a `read` that times out abandons a trap that is running.
 # A signal can make `wait` lose the payload's status, and bash 5.2 can lose a signal while it expands $( ) or <( ).
 is_running() { kill -0 "$blahp_payload" 2>/dev/null; }
 poll() { for _ in {1..25}; do is_running || break; read -r -t 0.2 -u "$blahp_idle"; done; }
-while is_running; do
-    { trap 'echo >&"$blahp_polled"' EXIT; poll; } &
-    disown $!
-    read -r -u "$blahp_polled"
-done
-trap '' "${blahp_signals[@]}"
-restore
-LC_ALL=C jobs -l >"$attempt/jobs" # not in a subshell, which forgets the jobs that have ended
-wait "$blahp_payload"
-blahp_status=$?
-if ((blahp_status > 128)) && [[ $(<"$attempt/jobs") != *" $blahp_payload Exit $blahp_status "* ]]; then
-    record "exit_signal=$((blahp_status - 128))"
-else
-    record "exit_code=$blahp_status"
-fi
+await_payload() {
+    while is_running; do
+        { trap 'echo >&"$blahp_polled"' EXIT; poll; } &
+        disown $!
+        read -r -u "$blahp_polled"
+    done
+    trap '' "${blahp_signals[@]}"
+    restore
+    LC_ALL=C jobs -l >"$attempt/jobs" # not in a subshell, which forgets the jobs that have ended
+    wait "$blahp_payload"
+    blahp_status=$?
+    blahp_ending=exit_code=$blahp_status
+    if ((blahp_status > 128)) && [[ $(<"$attempt/jobs") != *" $blahp_payload Exit $blahp_status "* ]]; then
+        blahp_ending=exit_signal=$((blahp_status - 128))
+    fi
+}
+
+start_payload
+await_payload
+record "$blahp_ending"
 
 # The grace time belongs to the whole payload, not only to a wrapper that has died of the signal.
 # What has left its process group has not been told yet, and is known by a variable that it inherited.
@@ -238,19 +252,12 @@ has_time() { [[ -z $blahp_deadline ]] || (($(now) < blahp_deadline + 15)); }
 if [[ -n $blahp_in_grace ]] && { is_group_alive || [[ -n $(others) ]]; }; then
     ask_for_deadline # A preemption or a cancel has brought it forward.
     while is_group_alive && has_time; do sleep 0.2; done
-    for pid in $(others); do kill "$pid"; done
+    for pid in $(others); do kill -s TERM "$pid"; done
     while [[ -n $(others) ]] && has_time; do sleep 1; done
 fi
 
 # A payload can exit 0 though its writes failed. Look for that now, before cleaning up makes room.
 is_flushed() { [[ ! -f /dev/fd/$1 ]] || dd count=0 conv=fsync status=none 2>&1 >&"$1"; }
-has_room() {
-    [[ -w $1 ]] || return 0
-    local probe=$1/.blahp-room-$SLURM_JOB_ID status=0
-    dd if=/dev/urandom of="$probe" bs=64K count=1 conv=fsync status=none || status=1
-    rm -f "$probe"
-    return "$status"
-}
 try output '/spool/12/out is cut short' is_flushed "$stream1"
 try output '/spool/12/err is cut short' is_flushed "$stream2"
 try output 'the disk of /spool/12 was full when the payload ended' has_room /spool/12
