@@ -43,6 +43,9 @@ class MeteredSlurm:
     async def requeue(self, cluster: str, slurm_id: str, held: bool) -> None:
         await self._metered("change", self._slurm.requeue(cluster, slurm_id, held))
 
+    async def set_time_limit(self, cluster: str, slurm_id: str, limit: str) -> None:
+        await self._metered("change", self._slurm.set_time_limit(cluster, slurm_id, limit))
+
     async def waiting_jobs(self, cluster: str) -> list[WaitingJob]:
         return await self._metered("survey", self._slurm.waiting_jobs(cluster))
 

@@ -160,7 +160,17 @@ class Performer:
             return
         except SlurmError:
             pass
+        await self._restore_time_limit(attempt)
         self._driver.tell(attempt.tag, events.Requeued())
+
+    async def _restore_time_limit(self, attempt: Attempt) -> None:
+        """A requeued job keeps the limit that Slurm cut to fit its last gap."""
+        evidence, slurm = attempt.folder.evidence, attempt.slurm
+        if evidence and evidence.record.full_time:
+            try:
+                await self._ports.slurm.set_time_limit(slurm.cluster, slurm.id or "", evidence.record.full_time)
+            except SlurmError as error:
+                log.warning("Slurm job %s keeps the time limit of its last gap: %s", slurm.id, error)
 
     async def _return_output(self, attempt: Attempt) -> None:
         """One GAHP at a time: a second would cut short the files that the first has told HTCondor of."""

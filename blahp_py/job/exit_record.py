@@ -60,6 +60,8 @@ class ExitRecord:
     runs: int = 0
     earlier_runs: list[Run] = field(default_factory=list)
     is_resumable: bool = False
+    full_time: str = ""
+    """The time limit that the job asked for, as Slurm spells it, if Slurm may have cut it to fit a gap."""
     unsaved: str = ""
     """Why the job's last try at a checkpoint failed, in whichever run."""
 
@@ -127,6 +129,8 @@ def _note(record: ExitRecord, key: str, value: str) -> None:
         setattr(record, key, _number(value))
     elif key == "node":
         record.node = excerpt(value)
+    elif key == "full_time" and re.fullmatch("[0-9][0-9:-]{0,20}", value):
+        record.full_time = value
     elif key == "remark":
         record.remark = excerpt(value, 200)
     elif key == "signal" and word not in _NOTICES and not record.stop_signal:

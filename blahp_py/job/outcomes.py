@@ -93,7 +93,7 @@ def end_of_run(attempt: Attempt, job: SlurmJob | None, evidence: Evidence) -> Ve
 def _not_resumed(stop: Verdict) -> Verdict:
     """Completing the job would throw its checkpoint away."""
     if stop.end is End.OUT_OF_MEMORY:
-        return Verdict(End.NOT_RESUMED, stop.cause, f"{stop.advice} {RELEASE_TO_GO_ON}")
+        return Verdict(End.NOT_RESUMED, "Ran out of memory", f"{stop.advice} {RELEASE_TO_GO_ON}")
     return Verdict(End.NOT_RESUMED, f"{stop.cause}, and could not be requeued in Slurm", RELEASE_TO_GO_ON)
 
 

@@ -104,6 +104,9 @@ class Commands:
             await self._scontrol(cluster, "update", f"JobId={slurm_id}", "Requeue=1")
         await self._scontrol(cluster, "requeuehold" if held else "requeue", slurm_id)
 
+    async def set_time_limit(self, cluster: str, slurm_id: str, limit: str) -> None:
+        await self._scontrol(cluster, "update", f"JobId={slurm_id}", f"TimeLimit={limit}")
+
     async def waiting_jobs(self, cluster: str) -> list[WaitingJob]:
         fields = ",".join(f"{field}:{self._separator}" for field in output.WAITING_FIELDS)
         command = ["squeue", *(_on(cluster) or ["--local"]), "--me", "--all", "--states=PENDING", "--sort=-p,i"]

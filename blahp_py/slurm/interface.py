@@ -79,6 +79,9 @@ class Slurm(Protocol):
     async def requeue(self, cluster: str, slurm_id: str, held: bool) -> None:
         """Puts a running or ended job back in the queue."""
 
+    async def set_time_limit(self, cluster: str, slurm_id: str, limit: str) -> None:
+        """A user may raise that of a pending job."""
+
     async def waiting_jobs(self, cluster: str) -> list[WaitingJob]:
         """This user's, those with the highest priority first."""
 

@@ -12,8 +12,6 @@ from blahp_py.translate.syntax import split_file_list
 
 @dataclass(frozen=True, slots=True)
 class Checkpoint:
-    owner: str
-    """Names the job as its submitter knows it. A released job gets a new routed copy, with a new JobDirectory."""
     ending: str
     """The end by which the payload says that it has saved, as the exit record spells it. Or empty."""
     on_eviction: bool
@@ -37,7 +35,7 @@ def read_checkpoint(ad: SubmitAd) -> Checkpoint | None:
     files = named or _outputs(ad)
     if files == () and not ending:
         return None
-    return Checkpoint(ad.text("CheckpointOwner") or "", ending, on_eviction, files, needs_all_files=bool(named))
+    return Checkpoint(ending, on_eviction, files, needs_all_files=bool(named))
 
 
 def read_kill_signal(ad: SubmitAd) -> str:

@@ -27,8 +27,9 @@ def checkpoint_folder(request: JobRequest, placement: "Placement") -> str:
     """It outlives the attempt, so that a job which is held and released goes on too. Empty if the job has none."""
     if request.checkpoint is None:
         return ""
-    owner, files = request.checkpoint.owner, request.files
-    key = _hash(owner, files.iwd, files.command, request.arguments) if owner else placement.tag.key
+    # A released job gets a new routed copy, and with it a new key.
+    ce_job_id, files = request.identity.ce_job_id, request.files
+    key = _hash(ce_job_id, files.iwd, files.command, request.arguments) if ce_job_id else placement.tag.key
     return os.path.join(placement.workdir, CHECKPOINT_PREFIX + key)
 
 

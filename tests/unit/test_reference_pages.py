@@ -63,6 +63,7 @@ def test_attributes():
             return super().value(name)
 
     read_request(WatchedAd('[Cmd = "x"; CERequirements = "A == 1"]'))
+    read_request(WatchedAd('[Cmd = "x"; SuccessCheckpointExitBySignal = true; SuccessCheckpointExitSignal = 10]'))
     assert first_column("attributes.md", "Resources", "The command and its files") == asked
 
 

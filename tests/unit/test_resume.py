@@ -11,7 +11,7 @@ import pytest
 from blahp_py.adapters.files import folder
 from blahp_py.errors import BadRequest
 from tests.support.site import wait
-from tests.support.translation import BLAH_CONFIG, TOML, BatchRun, SiteFiles
+from tests.support.translation import BLAH_CONFIG, TOML, BatchRun, Expression, SiteFiles
 
 BY_CODE = {"SuccessCheckpointExitCode": 85, "TransferCheckpoint": "state"}
 ON_EVICTION = {"WhenToTransferOutput": "ON_EXIT_OR_EVICT"}
@@ -167,7 +167,7 @@ def test_runs_that_save_nothing_are_counted_too(job):
 
 
 def test_a_job_that_only_hangs_until_its_limit_does_not_run_for_ever(job):
-    run = job(f"echo >>log; {IDLE}", **ON_EVICTION)
+    run = job("echo >>log; : >$0.ready; exec sleep 600", **ON_EVICTION)
     assert [stop(run, SLURM_JOB_END_TIME="1") for _ in range(5)] + [run.run()] == [70] * 6
     assert [kind for kind, _ in run.record.errors] == ["progress"]
 
@@ -199,16 +199,17 @@ def test_a_pilot_that_says_on_exit_or_evict_and_saves_nothing_just_ends(job):
 
 
 def test_a_released_job_finds_its_checkpoint_and_another_job_does_not(job):
-    def submit(owner):
-        return job(saves_when_told(runs=1), CheckpointOwner=owner, **BY_CODE)
+    def submit(ce_job_id):
+        routed = Expression(f'RoutedFromJobId == "{ce_job_id}"')
+        return job(saves_when_told(runs=1), CERequirements=routed, **BY_CODE)
 
-    first = submit("ce#1.0#5")
+    first = submit("1.0")
     assert stop(first) == 70
     folder.remove(first.placement, keeps_checkpoint=True)
-    other = submit("ce#2.0#5")
+    other = submit("2.0")
     assert (stop(other), other.read()) == (70, "from 0\n")
     folder.remove(other.placement, keeps_checkpoint=False)
-    released = submit("ce#1.0#5")
+    released = submit("1.0")
     assert (released.run(), released.read("result")) == (0, "done\n")
     folder.remove(released.placement, keeps_checkpoint=False)
     assert not list(released.iwd.glob(".blahp-*"))

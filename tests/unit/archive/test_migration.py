@@ -49,8 +49,8 @@ def fill_postgresql(url, tables):
 def assert_its_work_is_split(archive):
     days = reports.report(archive, ["day"], date(2026, 1, 1))
     assert [row.core_hours for row in days] == [
-        pytest.approx({"finished": 3, "lost": 8.5, "failed": 20}),
-        {"finished": 2, "lost": 0, "failed": 0},
+        pytest.approx({"finished": 3, "kept": 0, "lost": 8.5, "failed": 20}),
+        {"finished": 2, "kept": 0, "lost": 0, "failed": 0},
     ]
     finished = {(row.vo, row.outcome): row.succeeded_core_seconds / HOUR for row in reports.totals(archive)}
     assert finished == {

@@ -198,7 +198,7 @@ def test_report(run):
     assert figures("cluster", "--until", "2001-01-01") == {}
     assert [row["username"] for row in json.loads(run("report", "--by", "user", "--json"))] == ["other", "pilot"]
     total = run("report", "--by", "day,vo").splitlines()[-1]
-    assert total.split() == ["total", "10.00", "1.00", "0.00", "0:01:20", "3", "2", "1"]
+    assert total.split() == ["total", "10.00", "0.00", "1.00", "0.00", "0:01:20", "3", "2", "1"]
     assert "\n'=1+1,8.0,0,60.0,1," in run("report", "--by", "vo", "--csv")
 
 

@@ -1,5 +1,6 @@
 """The table in which Slurm's state and the exit record meet."""
 
+import dataclasses
 import re
 from pathlib import Path
 
@@ -8,8 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from blahp_py.job import status
+from blahp_py.job import resuming, status
 from blahp_py.job.attempt import Attempt, End, InCondor, InSlurm, Outcome
+from blahp_py.job.events import Examined
 from blahp_py.job.evidence import Evidence
 from blahp_py.job.exit_record import parse_exit_record, shows_oom_kill, state_in_log
 from blahp_py.job.outcomes import decide
@@ -144,6 +146,38 @@ def test_a_requeued_jobs_record_counts_every_run_and_tells_the_last():
     record = parse_exit_record(f"{preempted}{STARTED}exit_code=2\n0m0,500s 0m0,250s\n1m2.000s 0m1.000s\nended=11")
     assert (record.earlier_seconds, record.stop_signal, record.exit_code) == (40, "", 2)
     assert (record.user_cpu, record.system_cpu, record.ended) == (62.5, 1.25, None)
+
+
+STOPPED = ("resumable=1", "signal=TERM 1050", "exit_code=85")
+
+
+@pytest.mark.parametrize(
+    ("job", "lines", "is_requeued", "end"),
+    [
+        (slurm("PREEMPTED"), STOPPED, True, End.NOT_RESUMED),
+        (slurm("TIMEOUT"), STOPPED, True, End.NOT_RESUMED),
+        (slurm("FAILED", exit_code=70), ("deadline=1050", *STOPPED), True, End.NOT_RESUMED),
+        (slurm("CANCELLED"), STOPPED, False, End.CANCELLED),
+        (slurm("OUT_OF_MEMORY"), ("resumable=1", "exit_signal=9"), False, End.NOT_RESUMED),
+        (slurm("FAILED", exit_code=70), ("resumable=1", "error=progress none"), False, End.NOT_RESUMED),
+        (slurm("FAILED", exit_code=74, restarts=1, started_at=1500), STOPPED, False, End.NOT_RESUMED),
+        (slurm("PREEMPTED"), ("resumable=1", "exit_code=0"), False, End.EXITED),
+        (slurm("PREEMPTED"), STOPPED[1:], False, End.PREEMPTED),
+    ],
+)
+def test_which_ends_are_resumed_and_what_they_are_otherwise(job, lines, is_requeued, end):
+    evidence = dataclasses.replace(ended(*lines), asks_to_resume=True)
+    attempt = ours()._replace(slurm=InSlurm(id="42", ended_job=job))
+    assert resuming.wants_requeue(attempt, Examined(0, evidence)) is is_requeued
+    assert decide(attempt, job, evidence, 2000).end is end
+
+
+def test_the_cpu_time_of_all_runs_is_summed():
+    times = "0m1.000s 0m0.000s\n0m{}.000s 0m2.000s\n"
+    first = f"{times.format(4)}\ncheckpoint=1020\n{times.format(9)}ended=1040\n"
+    evidence = ended(f"{first}{STARTED}exit_code=0\n{times.format(19)}")
+    outcome = decide(ours(), slurm("COMPLETED", user_cpu=21), evidence, 2000)
+    assert (outcome.user_cpu, outcome.system_cpu, outcome.wall_seconds) == (31, 4, 140)
 
 
 @pytest.mark.parametrize("told_at", [None, 500, 5000])
