@@ -8,9 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks.speed.report import publish
-from benchmarks.worth import plot, report, validation
+from benchmarks.worth import plot, real_log, report, validation
 from benchmarks.worth.figures import Run, figures
-from benchmarks.worth.variants import VARIANTS
+from benchmarks.worth.variants import ALONE, VARIANTS, Scenario
+from benchmarks.worth.workload import DRAIN_SECONDS, Owners, workload
+from blahp_py.errors import BadRequest
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 RESULTS = Path("build/worth")
@@ -24,20 +26,40 @@ def read_options() -> argparse.Namespace:
     parser.add_argument("variants", nargs="*", help=f"any of {', '.join(VARIANTS)} (default: all)")
     parser.add_argument("--seed", type=int)
     parser.add_argument("--seconds", type=int, help="how long the owners' jobs keep arriving")
+    parser.add_argument("--log", type=Path, help="a cluster's job log, for the variants whose names begin with log")
     parser.add_argument("--suite", choices=("trixie", "forky"))
-    parser.add_argument("--sites", type=int, default=3, help="how many variants run at once")
+    parser.add_argument("--sites", type=int, default=4, help="how many variants run at once")
     parser.set_defaults(**PUBLISHED)
     options = parser.parse_args()
     if unknown := set(options.variants) - set(VARIANTS):
         parser.error(f"no variant is named {', '.join(sorted(unknown))}")
     if options.sites < 1 or options.seconds < LEAST_SECONDS:
         parser.error(f"--sites must be at least 1, and --seconds at least {LEAST_SECONDS}")
+    if not options.log and any(VARIANTS[name].scenario == "log" for name in options.variants):
+        parser.error("the variants of a real log need --log FILE")
     return options
+
+
+def chosen(options: argparse.Namespace) -> list[str]:
+    """With the replay without a gateway that each is compared with."""
+    asked = options.variants or [name for name, each in VARIANTS.items() if options.log or each.scenario != "log"]
+    needed = {*asked, *(ALONE[VARIANTS[name].scenario] for name in asked)}
+    return [name for name in VARIANTS if name in needed or (name == "shipped" and "alone" in needed)]
+
+
+def owners_of(scenario: Scenario, options: argparse.Namespace) -> Owners:
+    if scenario != "log":
+        drain = DRAIN_SECONDS if scenario == "maintenance" else 0
+        return Owners(workload(options.seed, options.seconds), options.seconds + drain)
+    try:
+        return real_log.owners(options.log, options.seed, 2 * options.seconds)
+    except (OSError, BadRequest) as error:
+        sys.exit(str(error))
 
 
 def replay(name: str, options: argparse.Namespace) -> Run | None:
     site = [CHECKOUT / "container/run", "--suite", options.suite, "--start", ""]
-    inside = ["python", "-m", "benchmarks.worth.replay", name, str(options.seed), str(options.seconds), RESULTS]
+    inside = ["python", "-m", "benchmarks.worth.replay", name, RESULTS]
     failed = subprocess.run([*site, "--", *inside], stdin=subprocess.DEVNULL).returncode
     print(f"{name}: {'failed' if failed else 'done'}", flush=True)
     return None if failed else Run.of(json.loads((CHECKOUT / RESULTS / f"{name}.json").read_text()))
@@ -47,15 +69,22 @@ def is_trial(options: argparse.Namespace) -> bool:
     return any(getattr(options, name) != value for name, value in PUBLISHED.items())
 
 
-def present(runs: dict[str, Run], options: argparse.Namespace) -> None:
-    by_label = {VARIANTS[name].label: figures(run, runs["alone"]) for name, run in runs.items()}
-    table = report.table(by_label, runs["alone"])
-    picture = (RESULTS if is_trial(options) else Path("docs")) / "worth.png"
-    del by_label[VARIANTS["alone"].label]
-    plot.draw(CHECKOUT / picture, {VARIANTS[name].label: runs[name] for name in ("alone", "shipped")}, by_label)
+def present(scenario: Scenario, source: str, runs: dict[str, Run], options: argparse.Namespace) -> None:
+    alone = runs[ALONE[scenario]]
+    names = [name for name in runs if VARIANTS[name].scenario == scenario]
+    table = report.table({VARIANTS[name].label: figures(runs[name], alone) for name in names}, alone, source)
     if not is_trial(options):
-        publish(CHECKOUT / "docs/worth.md", "worth", options.suite, table)
-    print(f"\n{table}\n\nThe picture is {picture}. Slurm's accounting and logs are in {RESULTS}.")
+        publish(CHECKOUT / "docs/worth.md", scenario, options.suite, table)
+    print(f"\n{scenario}:\n\n{table}")
+
+
+def draw(runs: dict[str, Run], options: argparse.Namespace) -> None:
+    names = [name for name in runs if VARIANTS[name].scenario == "worth" and name != "alone"]
+    by_label = {VARIANTS[name].label: figures(runs[name], runs["alone"]) for name in names}
+    timelines = {VARIANTS[name].label: runs[name] for name in ("alone", "shipped", "resume") if name in runs}
+    picture = (RESULTS if is_trial(options) else Path("docs")) / "worth.png"
+    plot.draw(CHECKOUT / picture, timelines, by_label)
+    print(f"\nThe picture is {picture}.")
 
 
 def check_the_forecast(runs: dict[str, Run], options: argparse.Namespace) -> None:
@@ -74,14 +103,22 @@ def check_the_forecast(runs: dict[str, Run], options: argparse.Namespace) -> Non
 def main() -> None:
     options = read_options()
     (CHECKOUT / RESULTS).mkdir(parents=True, exist_ok=True)
-    names = [name for name in VARIANTS if name in ("alone", "shipped", *(options.variants or VARIANTS))]
+    names = chosen(options)
+    owners = {scenario: owners_of(scenario, options) for scenario, alone in ALONE.items() if alone in names}
+    for scenario, each in owners.items():
+        (CHECKOUT / RESULTS / f"{scenario}.owners").write_text(each.as_json())
     with ThreadPoolExecutor(options.sites) as pool:
-        # The last ones keep the owners waiting longest, so they go first.
+        # The last ones take longest, so they go first.
         runs = dict(zip(names[::-1], pool.map(lambda name: replay(name, options), names[::-1]), strict=True))
     if not all(runs.values()):
         sys.exit(f"A replay failed. Slurm's logs are in {RESULTS}.")
-    present({name: runs[name] for name in names}, options)
-    check_the_forecast(runs, options)
+    runs = {name: runs[name] for name in names}
+    for scenario, each in owners.items():
+        present(scenario, each.source, runs, options)
+    print(f"\nSlurm's accounting and logs are in {RESULTS}.")
+    if "alone" in runs:
+        draw(runs, options)
+        check_the_forecast(runs, options)
 
 
 if __name__ == "__main__":

@@ -8,18 +8,18 @@ from benchmarks.worth.figures import Figures, Run
 from benchmarks.worth.variants import LEAVING_SECONDS
 from benchmarks.worth.workload import COMPRESSION, CORES
 
-OWNERS, GAINED, LOST, UNFINISHED = "#33527a", "#2a9d8f", "#e9a03b", "#c9ced6"
+OWNERS, FINISHED, SAVED, LOST, RUNNING = "#33527a", "#2a9d8f", "#8fd3c7", "#e9a03b", "#c9ced6"
 GOAL_PERCENT = 95
 
 
 def draw(path: Path, timelines: dict[str, Run], by_label: dict[str, Figures]) -> None:
-    figure = Figure(figsize=(11, 8), layout="constrained")
+    figure = Figure(figsize=(11, 8.5), layout="constrained")
     above, below = figure.subfigures(2, height_ratios=(2, 3))
     clocks = above.subplots(1, len(timelines), sharey=True, squeeze=False)[0]
     for axes, (label, run) in zip(clocks, timelines.items(), strict=True):
         _timeline(axes, label, run)
     clocks[0].set_ylabel("cores busy, %")
-    above.legend(*clocks[-1].get_legend_handles_labels(), loc="outside upper center", ncols=5, frameon=False)
+    above.legend(*clocks[-1].get_legend_handles_labels(), loc="outside upper center", ncols=6, frameon=False)
     waits, hours = below.subplots(1, 2, sharey=True, width_ratios=(3, 2))
     ranked = dict(sorted(by_label.items(), key=lambda each: -each[1].mean_wait))
     _waits(waits, ranked)
@@ -32,12 +32,13 @@ def draw(path: Path, timelines: dict[str, Run], by_label: dict[str, Figures]) ->
 def _timeline(axes, label: str, run: Run) -> None:
     layers = {
         "owners": run.owners,
-        "pilots that finished": run.pilots("COMPLETED"),
-        "preempted": run.pilots("PREEMPTED"),
+        "pilots' work: finished": run.work("finished"),
+        "saved": run.work("saved"),
+        "lost": run.work("lost"),
+        "still running": run.work("running"),
     }
-    layers["still running"] = [job for job in run.jobs if not any(job in jobs for jobs in layers.values())]
     shares = [[100 * cores / CORES for cores in run.timeline(jobs)] for jobs in layers.values()]
-    colours = (OWNERS, GAINED, LOST, UNFINISHED)
+    colours = (OWNERS, FINISHED, SAVED, LOST, RUNNING)
     axes.stackplot(range(run.seconds), shares, labels=layers, colors=colours, step="post", linewidth=0)
     axes.axhline(GOAL_PERCENT, color="black", linestyle=":", linewidth=1, label=f"{GOAL_PERCENT}%")
     axes.set(xlim=(0, run.seconds - 1), ylim=(0, 100), xlabel="seconds")
@@ -59,10 +60,13 @@ def _waits(axes, by_label: dict[str, Figures]) -> None:
 
 
 def _hours(axes, by_label: dict[str, Figures]) -> None:
-    rows, gained = range(len(by_label)), [figures.gained for figures in by_label.values()]
-    axes.barh(rows, gained, height=0.6, color=GAINED)
-    bars = axes.barh(rows, [figures.lost for figures in by_label.values()], height=0.6, left=gained, color=LOST)
-    axes.bar_label(bars, [f"{figures.busy:.0%} busy" for figures in by_label.values()], padding=3)
-    axes.set_xlim(0, 1.25 * axes.get_xlim()[1])
-    axes.set_title("Pilots' work, gained and lost", loc="left")
+    rows, left = range(len(by_label)), [0.0] * len(by_label)
+    for fate, colour in ("finished", FINISHED), ("saved", SAVED), ("lost", LOST):
+        hours = [getattr(figures, fate) for figures in by_label.values()]
+        bars = axes.barh(rows, hours, height=0.6, left=left, color=colour)
+        left = [before + more for before, more in zip(left, hours, strict=True)]
+    labels = [f"{figures.kept or 0:.0%} kept, {figures.busy:.0%} busy" for figures in by_label.values()]
+    axes.bar_label(bars, labels, padding=3)
+    axes.set_xlim(0, 1.75 * max(left))
+    axes.set_title("Pilots' work: finished, saved and lost", loc="left")
     axes.set_xlabel("core-hours")

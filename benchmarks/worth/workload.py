@@ -1,8 +1,9 @@
 """The owners' jobs: a pure function of the seed. Times are seconds of the replay."""
 
+import json
 import math
 import random
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 # One second of the replay stands for this many.
 COMPRESSION = 30
@@ -13,6 +14,8 @@ LOAD = 0.6
 # Nothing counts before the first pilots have started.
 WARM_UP = 5
 SHORTEST, LONGEST = 10, 36
+# From the last arrival until a maintenance. No job starts in the last minute, which is Slurm's shortest limit.
+DRAIN_SECONDS = 75
 # Cores, and how often a job has that many. From NODE_CORES up, it takes whole nodes.
 SIZES = {8: 10, 16: 6, 32: 5, 64: 2, 128: 1}
 
@@ -32,6 +35,24 @@ class OwnerJob:
     def limit_minutes(self) -> int:
         """Half as much again as it needs. Slurm counts limits in minutes, so they cannot be compressed."""
         return math.ceil(1.5 * self.seconds * COMPRESSION / 60)
+
+
+@dataclass(frozen=True)
+class Owners:
+    """The owners' side of a replay."""
+
+    jobs: list[OwnerJob]
+    seconds: int
+    """The length of the window, which opens after the warm-up."""
+    source: str = ""
+
+    def as_json(self) -> str:
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def of(cls, text: str) -> "Owners":
+        saved = json.loads(text)
+        return cls([OwnerJob(**job) for job in saved["jobs"]], saved["seconds"], saved["source"])
 
 
 def workload(seed: int, seconds: int) -> list[OwnerJob]:
