@@ -2,22 +2,22 @@
 # A pilot's work, which is to sleep. It notes in the diary what became of it. Times are seconds of the replay.
 #   payload.sh MANNER SEED SHORTEST LONGEST LEAVING DIARY
 manner=$1 RANDOM=$2 shortest=$3 longest=$4 leaving=$5 diary=$6
-work=$((1000 * (shortest + RANDOM % (longest - shortest)))) done=0 warned=''
+work=$((1000 * (shortest + RANDOM % (longest - shortest)))) progress=0 warned=''
 
-note() { echo "$SLURM_JOB_ID $1 $2 $done" >>"$diary"; } # EVENT TIME
+note() { echo "$SLURM_JOB_ID $1 $2 $progress" >>"$diary"; } # EVENT TIME
 milliseconds_left() { echo $((1000 * ($(<"$JOBFEATURES/shutdowntime_job") - EPOCHSECONDS - 1))); }
 
 work_a_little() {
-    local before=${EPOCHREALTIME/./} step=$((work - done < 1000 ? work - done : 1000)) pause passed
+    local before=${EPOCHREALTIME/./} step=$((work - progress < 1000 ? work - progress : 1000)) pause passed
     printf -v pause %d.%03d $((step / 1000)) $((step % 1000))
     sleep "$pause" &
     wait $!
     passed=$(((${EPOCHREALTIME/./} - before) / 1000))
-    done=$((done + (passed > 4000 ? step : passed))) # So long a step was suspended.
+    progress=$((progress + (passed > 4000 ? step : passed))) # So long a step was suspended.
 }
 
 goes_on() {
-    [[ -z $warned || $manner == deaf ]] || { [[ $manner == features ]] && ((work - done <= $(milliseconds_left))); }
+    [[ -z $warned || $manner == deaf ]] || { [[ $manner == features ]] && ((work - progress <= $(milliseconds_left))); }
 }
 
 trap 'warned=${warned:-$EPOCHSECONDS}' TERM
@@ -26,18 +26,18 @@ if [[ $manner == features ]] && left=$(milliseconds_left) && ((left < work)); th
     work=$left # It picks a task that fits.
 fi
 if [[ $manner == resumes && -e state ]]; then
-    read -r done <state
+    read -r progress <state
     note restored "$EPOCHSECONDS"
 fi
 [[ ! -e $diary.over ]] || exit 0
 
-while ((done < work)) && goes_on; do work_a_little; done
-if ((done >= work)); then
+while ((progress < work)) && goes_on; do work_a_little; done
+if ((progress >= work)); then
     note finished "$EPOCHSECONDS"
     exit 0
 fi
 sleep "$leaving"
 [[ $manner == resumes ]] || exit 1
-echo "$done" >state
+echo "$progress" >state
 note saved "$warned"
 exit 85
