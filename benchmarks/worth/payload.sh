@@ -1,8 +1,9 @@
 #!/bin/bash
-# A pilot's work, which is to sleep. It notes in the diary what became of it. Times are seconds of the replay.
-#   payload.sh MANNER SEED SHORTEST LONGEST LEAVING DIARY
-manner=$1 RANDOM=$2 shortest=$3 longest=$4 leaving=$5 diary=$6
-work=$((1000 * (shortest + RANDOM % (longest - shortest)))) progress=0 warned=''
+# A pilot's work, which is to sleep. It notes in the diary what became of it.
+# The arguments are a real site's seconds. Work and progress are milliseconds of the replay.
+#   payload.sh MANNER SEED SHORTEST LONGEST LEAVING COMPRESSION DIARY
+manner=$1 RANDOM=$2 shortest=$(($3 / $6)) leaving=$(($5 / $6)) diary=$7
+work=$((1000 * (($3 + RANDOM % ($4 - $3)) / $6))) progress=0 warned=''
 
 note() { echo "$SLURM_JOB_ID $1 $2 $progress" >>"$diary"; } # EVENT TIME
 milliseconds_left() { echo $((1000 * ($(<"$JOBFEATURES/shutdowntime_job") - EPOCHSECONDS - 1))); }

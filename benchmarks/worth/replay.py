@@ -84,8 +84,8 @@ def start_condor(variant: Variant) -> None:
 def submit_pilots(variant: Variant, seconds: int) -> None:
     script = site.write("/home/pilot/pilot.sh", PAYLOAD.read_text(), "pilot", 0o755)
     site.write(DIARY, "", "pilot")
-    times = (variant.payload_seconds.start, variant.payload_seconds.stop, LEAVING_SECONDS)
-    arguments = f"{variant.manner} $(Process) {' '.join(str(each // COMPRESSION) for each in times)} {DIARY}"
+    times = (variant.payload_seconds.start, variant.payload_seconds.stop, LEAVING_SECONDS, COMPRESSION)
+    arguments = f"{variant.manner} $(Process) {' '.join(map(str, times))} {DIARY}"
     lines = [f"executable = {script}", f"arguments = {arguments}", f"+xcount = {PILOT_CORES}", *variant.request]
     lines += RESUMING if variant.manner == "resumes" else ()
     count = SPARE_PILOTS + math.ceil(PILOTS_PER_SECOND * seconds)
@@ -98,7 +98,9 @@ def submit_on_time(variant: Variant, jobs: list[OwnerJob], began: float) -> None
         shape = [f"--nodes={job.nodes}", f"--ntasks={job.nodes}", f"--cpus-per-task={job.cores // job.nodes}"]
         # Only a compressed limit lets a job start before the maintenance.
         minutes = math.ceil(job.limit_minutes / COMPRESSION) if variant.scenario == "maintenance" else job.limit_minutes
-        slurm.sbatch(f"sleep {job.seconds}", f"--job-name={job.name}", f"--time={minutes}", *shape)
+        slurm.sbatch(
+            f"sleep {job.seconds}", f"--job-name={job.name}", f"--time={minutes}", *shape, *variant.owners_options
+        )
 
 
 def reserve_all_nodes(start: int) -> None:

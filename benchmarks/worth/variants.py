@@ -28,6 +28,7 @@ class Variant:
     site_script: str = ""
     request: tuple[str, ...] = ()
     """More lines of the pilots' submit file."""
+    owners_options: tuple[str, ...] = ()
     manner: Manner = "leaves"
     payload_seconds: range = PAYLOAD_SECONDS
 
@@ -50,6 +51,7 @@ VARIANTS = {
     "resume": Variant("payloads resume", manner="resumes"),
     "exempt": Variant("PreemptExemptTime=5:00", edits=_EXEMPTION),
     "suspend": Variant("PreemptMode=SUSPEND", edits=_SUSPENSION),
+    "suspend-memory": Variant("SUSPEND, owners need memory", edits=_SUSPENSION, owners_options=("--mem-per-cpu=4000",)),
     "any-age": Variant("no youngest_first", edits=((",youngest_first", ""),)),
     "slow-backfill": Variant("bf_interval=120", bf_interval=120),
     "idle-cap": Variant("idle cap of 4", idle_cap=4),
