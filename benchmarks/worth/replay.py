@@ -111,7 +111,6 @@ def reserve_all_nodes(start: int) -> None:
 
 def skip_the_maintenance() -> None:
     """The owners that it has kept waiting start, and the pilots that overrun their limit meet their end."""
-    site.run("scontrol", "update", "partition=backfill", "state=down")
     site.run("scontrol", "delete", "reservationname=maintenance")
     site.wait(lambda: not slurm.jobs("RUNNING"), "the last pilots to end", 300)
 
@@ -197,12 +196,16 @@ def run_the_window(variant: Variant, jobs: list[OwnerJob], began: int, end: int)
     """Returns when the pilots were suspended."""
     if variant.scenario == "maintenance":
         reserve_all_nodes(end)
+    suspends = "SUSPEND" in partition_text(variant)
     with ThreadPoolExecutor() as pool:
-        watch = pool.submit(watch_suspensions, end if "SUSPEND" in partition_text(variant) else 0)
+        watch = pool.submit(watch_suspensions, end if suspends else 0)
         submit_on_time(variant, [job for job in jobs if not job.arrival], began)
         site.run("scontrol", "update", "partition=backfill", "state=up")
         submit_on_time(variant, [job for job in jobs if job.arrival], began)
         time.sleep(max(0, end - time.time()))
+    if suspends or variant.scenario == "maintenance":
+        # Under suspension, new pilots can keep an owner from a node's memory for as long as they come.
+        site.run("scontrol", "update", "partition=backfill", "state=down")
     if variant.scenario == "maintenance":
         skip_the_maintenance()
     return watch.result()
