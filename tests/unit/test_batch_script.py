@@ -22,16 +22,6 @@ SLOW_CLOCK = """{% extends "default/job.sh.j2" %}
 {% endblock %}"""
 
 
-@pytest.fixture
-def site_files(tmp_path):
-    return SiteFiles(tmp_path / "etc")
-
-
-@pytest.fixture
-def job(site_files, tmp_path):
-    return functools.partial(BatchRun, site_files, tmp_path / "iwd")
-
-
 def names_in(path):
     return {each.name for each in path.iterdir() if not each.name.startswith(".blahp-")} - {"job.sh", "out", "err"}
 

@@ -1,13 +1,12 @@
 """The Machine/Job Features that the batch script writes, under real bash and with stand-ins for Slurm's commands."""
 
-import functools
 import os
 import time
 
 import pytest
 
 from blahp_py.config.places import SITE_SCRIPT
-from tests.support.translation import BatchRun, SiteFiles, write
+from tests.support.translation import write
 
 START, END = 4_000_000_000, 4_000_007_200
 SHOW = 'for file in "$JOBFEATURES"/* "$MACHINEFEATURES"/*; do [[ ! -f $file ]] || echo "${file##*/}=$(<"$file")"; done'
@@ -22,16 +21,6 @@ SCONTROL = """
     done
 """
 GLIDEIN = "-v std -name factory -entry Site -sign 1a -signentry 2b -descript a.cfg -descriptentry b.cfg"
-
-
-@pytest.fixture
-def site_files(tmp_path):
-    return SiteFiles(tmp_path / "etc")
-
-
-@pytest.fixture
-def job(site_files, tmp_path):
-    return functools.partial(BatchRun, site_files, tmp_path / "iwd")
 
 
 @pytest.fixture

@@ -1,6 +1,5 @@
 """A job that asks to be resumed, under real bash: each `run` stands for one start of its Slurm job."""
 
-import functools
 import os
 import signal
 import time
@@ -11,22 +10,12 @@ import pytest
 from blahp_py.adapters.files import folder
 from blahp_py.errors import BadRequest
 from tests.support.site import wait
-from tests.support.translation import BLAH_CONFIG, TOML, BatchRun, Expression, SiteFiles
+from tests.support.translation import BLAH_CONFIG, TOML, Expression
 
 BY_CODE = {"SuccessCheckpointExitCode": 85, "TransferCheckpoint": "state"}
 ON_EVICTION = {"WhenToTransferOutput": "ON_EXIT_OR_EVICT"}
 READ_STATE = 'n=$(cat state 2>/dev/null || echo 0); echo "from $n"'
 IDLE = "touch $0.ready; while :; do sleep 0.1; done"
-
-
-@pytest.fixture
-def site_files(tmp_path):
-    return SiteFiles(tmp_path / "etc")
-
-
-@pytest.fixture
-def job(site_files, tmp_path):
-    return functools.partial(BatchRun, site_files, tmp_path / "iwd")
 
 
 def saves_when_told(code=85, name="TERM", runs=2):

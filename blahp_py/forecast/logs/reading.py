@@ -35,7 +35,7 @@ def read_lines(lines: Iterable[str]) -> History:
     read = swf.read if swf.is_swf(first) else sacct.read
     history = read(itertools.chain(first, rest))
     if not len(history.start):
-        raise BadRequest("No job in it has run for a second or more.")
+        raise BadRequest("No job in it has run for a second or more. Steps, whose ids have a dot, do not count.")
     return history
 
 
