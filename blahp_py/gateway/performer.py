@@ -148,6 +148,8 @@ class Performer:
                 self._driver.tell(attempt.tag, events.RequeueRefused())
             elif not job.has_ended or job.restarts > attempt.slurm.restarts:
                 self._driver.tell(attempt.tag, events.Requeued())
+            elif self._driver[attempt.tag].condor.cancel_at:
+                self._driver.tell(attempt.tag, events.RequeueRefused())
             else:
                 await self._send_requeue(attempt)
 

@@ -72,7 +72,7 @@ def decide(attempt: Attempt, job: SlurmJob | None, evidence: Evidence, now: floa
         exit_code=verdict.exit_code,
         exit_signal=_last_signal(record) if killed else verdict.exit_signal,
         ended_at=(job and job.ended_at) or record.ended or now,
-        wall_seconds=record.earlier_seconds + (job.elapsed if job else record.seconds),
+        wall_seconds=record.earlier_seconds + _seconds_of_last_run(job, evidence),
         user_cpu=user_cpu + sum(run.user_cpu for run in record.earlier_runs),
         system_cpu=system_cpu + sum(run.system_cpu for run in record.earlier_runs),
     )
@@ -88,6 +88,13 @@ def end_of_run(attempt: Attempt, job: SlurmJob | None, evidence: Evidence) -> Ve
         or _by_record(job, evidence)
         or _by_slurm_alone(attempt, job, evidence)
     )
+
+
+def _seconds_of_last_run(job: SlurmJob | None, evidence: Evidence) -> int:
+    """Slurm sets a job's time to zero when it requeues it, and the job may never start again."""
+    if job is None or (evidence.asks_to_resume and not job.elapsed):
+        return evidence.record.seconds
+    return job.elapsed
 
 
 def _not_resumed(stop: Verdict) -> Verdict:

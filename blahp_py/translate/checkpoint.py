@@ -3,6 +3,7 @@
 import os
 import signal
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 
 from blahp_py.errors import BadRequest
 from blahp_py.text import excerpt
@@ -78,7 +79,9 @@ def _outputs(ad: SubmitAd) -> tuple[str, ...] | None:
 
 
 def _without_repeats(names: list[str]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(map(os.path.normpath, names)))
+    """A file in a folder that is named too is a repeat."""
+    paths = dict.fromkeys(map(PurePosixPath, map(os.path.normpath, names)))
+    return tuple(str(path) for path in paths if not any(parent in paths for parent in path.parents))
 
 
 def _is_inside(name: str) -> bool:

@@ -29,7 +29,8 @@ def checkpoint_folder(request: JobRequest, placement: "Placement") -> str:
         return ""
     # A released job gets a new routed copy, and with it a new key.
     ce_job_id, files = request.identity.ce_job_id, request.files
-    key = _hash(ce_job_id, files.iwd, files.command, request.arguments) if ce_job_id else placement.tag.key
+    what_it_runs = files.iwd, files.command, request.arguments, sorted(request.environment.items())
+    key = _hash(ce_job_id, *what_it_runs) if ce_job_id else placement.tag.key
     return os.path.join(placement.workdir, CHECKPOINT_PREFIX + key)
 
 

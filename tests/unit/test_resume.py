@@ -96,6 +96,7 @@ def test_files_keep_their_paths_and_modes_and_replace_the_inputs(job, site_files
     [
         (BY_CODE | ON_EVICTION, "echo half >state; kill -KILL $$"),
         (BY_CODE | ON_EVICTION, "echo half >state; trap - TERM; kill -TERM $$"),
+        (BY_CODE | ON_EVICTION, "echo half >state; exit 143"),
         (BY_CODE, "echo half >state; exit 1"),
         (BY_CODE, "rm state; exit 85"),
         (BY_CODE, "rm state; mkdir state; echo half >state/a; ln -s nowhere state/b; exit 85"),
@@ -109,6 +110,23 @@ def test_what_is_not_whole_never_replaces_the_last_checkpoint(job, attributes, s
     )
     assert [stop(run), stop(run)] == [70, 70]
     assert (saved(run), run.record.checkpoint, run.evidence.is_resumable) == ({"1/state": "1\n"}, None, True)
+
+
+def test_the_step_under_way_does_not_get_the_signal(job):
+    step = "touch $0.ready; until grep -q ^signal= $JOBFEATURES/../../record; do sleep 0.1; done; sleep 0.3; echo whole"
+    run = job(f"trap : TERM; bash -c '{step}' $0 >state; exit 85", **BY_CODE)
+    assert (stop(run), saved(run)) == (70, {"1/state": "whole\n"})
+
+
+def test_a_child_that_outlives_the_payload_gets_the_signal_and_is_waited_for(job):
+    child = f"trap 'echo half >state; sleep 0.5; echo whole >state; exit' TERM; {IDLE}"
+    run = job(f"trap 'exit 85' TERM; ({child}) & wait", **BY_CODE)
+    assert (stop(run), saved(run)) == (70, {"1/state": "whole\n"})
+
+
+def test_a_file_may_be_named_beside_its_folder(job):
+    run = job("[[ -e d ]] && exit; mkdir d; echo 1 >d/f; exit 85", **BY_CODE | {"TransferCheckpoint": "d/f, d"})
+    assert (run.run(), saved(run)) == (0, {"1/d/f": "1\n"})
 
 
 def test_a_script_that_is_killed_while_it_saves_leaves_the_last_checkpoint(job, tmp_path):
@@ -145,6 +163,8 @@ def _name_of(pid):
 def test_a_payload_that_saves_nothing_new_is_stopped(job):
     run = job("echo run; echo same >state; exit 85", **BY_CODE)
     assert (run.run(), run.read()) == (70, "run\n" * 6)
+    assert (run.record.was_out_of_time, run.record.errors) == (True, []), "it may only have lacked time"
+    assert (run.run(), run.read()) == (70, "run\n" * 11)
     assert [kind for kind, _ in run.record.errors] == ["progress"]
 
 
@@ -155,22 +175,30 @@ def test_runs_that_save_nothing_are_counted_too(job):
     assert "state" in run.record.unsaved
 
 
-def test_a_job_that_only_hangs_until_its_limit_does_not_run_for_ever(job):
-    run = job("echo >>log; : >$0.ready; exec sleep 600", **ON_EVICTION)
+@pytest.mark.parametrize("hang", [": >$0.ready; exec sleep 600", f"trap 'exit 1' TERM; {IDLE}"])
+def test_a_job_that_only_hangs_until_its_limit_does_not_run_for_ever(job, hang):
+    run = job(f"echo >>log; {hang}", **ON_EVICTION)
     assert [stop(run, SLURM_JOB_END_TIME="1") for _ in range(5)] + [run.run()] == [70] * 6
     assert [kind for kind, _ in run.record.errors] == ["progress"]
 
 
 def test_it_is_stopped_ahead_of_its_limit_and_its_times_add_up(job):
     busy = "for ((i = 0; i < 100000; i++)); do :; done"
-    run = job(f"trap '{busy}; echo 1 >state; exit 85' TERM; [[ -e state ]] && exit; {IDLE}", **BY_CODE)
-    assert run.run(SLURM_JOB_END_TIME=str(int(time.time()) + 8)) == 70
-    assert (run.record.was_out_of_time, saved(run)) == (True, {"1/state": "1\n"})
+    save, end = "cat $JOBFEATURES/shutdowntime_job >state", int(time.time()) + 8
+    run = job(f"trap '{busy}; {save}; exit 85' TERM; [[ -e state ]] && exit; {IDLE}", **BY_CODE)
+    assert run.run(SLURM_JOB_END_TIME=str(end)) == 70
+    assert (run.record.was_out_of_time, saved(run)) == (True, {"1/state": f"{end}\n"})
     first_cpu = run.record.user_cpu
     assert run.run() == 0
     (earlier,) = run.record.earlier_runs
     assert (earlier.user_cpu, earlier.was_out_of_time) == (first_cpu, True)
     assert 0 < earlier.kept_seconds <= earlier.seconds
+
+
+def test_it_knows_when_its_signal_will_come(job):
+    end = int(time.time()) + 7200
+    run = job("echo $BLAHP_DEADLINE; cat $JOBFEATURES/shutdowntime_job $MACHINEFEATURES/shutdowntime", **BY_CODE)
+    assert (run.run(SLURM_JOB_END_TIME=str(end)), run.read()) == (0, f"{end - 300}\n" * 3)
 
 
 @pytest.mark.parametrize("attributes", [{}, {"TransferCheckpoint": "state"}, ON_EVICTION | {"TransferOutput": ""}])

@@ -172,6 +172,14 @@ def test_which_ends_are_resumed_and_what_they_are_otherwise(job, lines, is_reque
     assert decide(attempt, job, evidence, 2000).end is end
 
 
+def test_a_job_that_is_removed_while_it_waits_again_keeps_the_time_of_its_last_run():
+    evidence = dataclasses.replace(ended(*STOPPED), asks_to_resume=True)
+    outcome = decide(
+        ours(1, cancel_at=1500, cancel_cause=End.REMOVED), SlurmJob("42", "name", "CANCELLED"), evidence, 2000
+    )
+    assert (outcome.end, outcome.wall_seconds) == (End.REMOVED, 100)
+
+
 def test_the_cpu_time_of_all_runs_is_summed():
     times = "0m1.000s 0m0.000s\n0m{}.000s 0m2.000s\n"
     first = f"{times.format(4)}\ncheckpoint=1020\n{times.format(9)}ended=1040\n"

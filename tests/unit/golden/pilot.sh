@@ -239,22 +239,25 @@ await_payload() {
     fi
 }
 
-start_payload
-await_payload
-record "$blahp_ending"
-
 # The grace time belongs to the whole payload, not only to a wrapper that has died of the signal.
 # What has left its process group has not been told yet, and is known by a variable that it inherited.
 others() { grep -lsxzF "$blahp_mark" /proc/[0-9]*/environ | cut -d/ -f3; }
 is_group_alive() { kill -0 -- "-$blahp_payload" 2>/dev/null; }
+has_survivors() { is_group_alive || [[ -n $(others) ]]; }
 # What ignores the signal must not cost the job its output. By default Slurm kills all 30 s after the job's end.
 has_time() { [[ -z $blahp_deadline ]] || (($(now) < blahp_deadline + 15)); }
-if [[ -n $blahp_in_grace ]] && { is_group_alive || [[ -n $(others) ]]; }; then
+await_survivors() {
+    [[ -n $blahp_in_grace ]] && has_survivors || return 0
     ask_for_deadline # A preemption or a cancel has brought it forward.
     while is_group_alive && has_time; do sleep 0.2; done
     for pid in $(others); do kill -s TERM "$pid"; done
     while [[ -n $(others) ]] && has_time; do sleep 1; done
-fi
+}
+
+start_payload
+await_payload
+record "$blahp_ending"
+await_survivors
 
 # A payload can exit 0 though its writes failed. Look for that now, before cleaning up makes room.
 is_flushed() { [[ ! -f /dev/fd/$1 ]] || dd count=0 conv=fsync status=none 2>&1 >&"$1"; }
