@@ -9,7 +9,13 @@ from tests.support.gridmanager import COMPLETED, HELD, REMOVED
 from tests.support.site_plugin import CHECKOUT
 
 # The unit tests that run the batch script, or have bash source a site's files.
-SHELL_TESTS = ["test_batch_script.py", "test_config.py", "test_resume.py", "test_site_script.py"]
+SHELL_TESTS = [
+    "test_batch_script.py",
+    "test_config.py",
+    "test_job_features.py",
+    "test_resume.py",
+    "test_site_script.py",
+]
 
 
 def start(gahp, node, script="", **attributes):
