@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +18,7 @@ from blahp_py.text import last_words
 # Where a host of a configless cluster keeps its copy.
 CONFIGLESS_COPY = "/run/slurm/conf/slurm.conf"
 USUAL_CONF = "/etc/slurm/slurm.conf"
+REGISTRATION_SECONDS = 30
 _UNSET = ("(null)", "none", "n/a")
 
 
@@ -103,12 +105,24 @@ class Cluster:
 
     def refusal(self, user: str, options: list[str]) -> str:
         """Why sbatch would refuse such a job of that user's, or empty. Nothing is submitted."""
+        self._await_registrations()
         done = run_tool(
             os.path.join(self._config.settings.slurm_binpath, "sbatch"), *self._selection, "--test-only", *options,
             stdin="#!/bin/sh\n", env=slurm_environment(self._config.environment) | {"USER": user, "LOGNAME": user},
             check=False, cwd="/", **as_user(user),
         )  # fmt: skip
         return last_words(done.stderr or done.stdout, 300) if done.returncode else ""
+
+    def _await_registrations(self) -> None:
+        """A controller that has just started refuses a trial, until its nodes have reported."""
+        while time.monotonic() < self._registrations_due:
+            if "unknown" not in self._run("sinfo", *self._selection, "--all", "--noheader", "--format=%T"):
+                return
+            time.sleep(0.5)
+
+    @cached_property
+    def _registrations_due(self) -> float:
+        return time.monotonic() + REGISTRATION_SECONDS
 
     def line_with(self, key: str, added: str) -> str:
         """The line that adds words to a list, and drops none of the site's."""
