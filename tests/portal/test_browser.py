@@ -63,7 +63,7 @@ def test_the_overview_sums_and_plots_the_chosen_span_and_gateway(page):
     cores, running, idle, core_hours, preemptions = texts(page, ".tiles dd")
     assert (cores, running, idle, preemptions) == ("8", "1", "1", "1")
     assert 1 + 2 + 2 + 8 <= float(core_hours) <= 17, "8 more for each hour that the tests take"
-    assert "cms 1 1 2 1 1 2 1 0 1 min" in texts(page, "#vos tbody tr")
+    assert "cms 1 1 2 1 1 2 0 1 0 1 min" in texts(page, "#vos tbody tr")
 
     plot, line, bar = (page.locator(each).bounding_box() for each in (".plot.cores polygon", "polyline", ".bar"))
     assert (bar["x"] - plot["x"]) / plot["width"] == pytest.approx(18.5 / 24, abs=0.02)

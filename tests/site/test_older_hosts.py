@@ -67,8 +67,9 @@ def test_ends_are_told_under_the_old_bash(gahp):
 
 
 @pytest.mark.suites("bookworm")
-@pytest.mark.site(old_bash=True, timeout=900)
+@pytest.mark.site("slurm", old_bash=True, timeout=900)
 def test_the_unit_tests_of_shell_code_pass_under_the_old_bash():
+    """The batch script finds this site's squeue, which would wait ten seconds each time for a controller."""
     tests = [CHECKOUT / "tests/unit" / name for name in SHELL_TESTS]
     options = ["-q", "--tb=short", "-p", "no:cacheprovider", "--basetemp=/tmp/unit"]
     done = site.run("python", "-m", "pytest", *options, *tests, cwd=CHECKOUT, check=False)

@@ -91,6 +91,8 @@ def test_what_is_not_resumed(gahp):
     wishes = {}, {"WhenToTransferOutput": "ON_EXIT_OR_EVICT", "TransferOutput": ""}
     pilots = [start(gahp, ads.job_ad(payload(), BatchExtraSubmitArgs="-w n1", **wish)) for wish in wishes]
     slurm.claim_nodes("n1")
+    site.wait(lambda: slurm.field(slurm.job_id(stuck), "RestartCnt") == "1", "the one requeue after a first save")
+    slurm.hurry_requeued(stuck)
     assert "making no progress" in gahp.final_status(stuck)["HoldReason"]
     assert "Cancelled in Slurm" in gahp.final_status(cancelled)["HoldReason"]
     assert [gahp.final_status(job)["ExitReason"][:9] for job in pilots] == ["Preempted"] * 2
