@@ -90,7 +90,7 @@ class Checks:
 
     def on_withdrawal(self, run):
         self._world.note(run.job, "has {} withdrawn", run.tag)
-        is_healthy = run.is_wanted and run.has_id and not run.struck_by
+        is_healthy = run.is_wanted and run.has_id and not run.struck_by and not self._cannot_be_found(run)
         self._require(not is_healthy or self._is_forgotten(run), "harm", "a healthy job's folder is withdrawn", run.job)
 
     def on_output_returned(self, run):
@@ -168,6 +168,11 @@ class Checks:
 
     def _has_only_slurms_word(self, run):
         return run.job.schedd.host.has_lost_entries and not self._world.disk.existing(run.tag)
+
+    def _cannot_be_found(self, run):
+        """Neither the schedd nor the ledger kept its id, and Slurm lists nothing. Another attempt takes its place."""
+        is_blind = any(network.faults["listing nothing"] for network in self._world.networks.values())
+        return is_blind and not run.job.gahp_id and run.job.schedd.host.has_lost_entries
 
     def _is_forgotten(self, run):
         """The one limit that docs/faults.md states: neither the ledger nor Slurm's controller has it any more."""
