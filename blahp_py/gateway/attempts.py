@@ -30,6 +30,8 @@ SBATCH_ALLOWANCE = 12
 """sbatch takes about as long to say that the controller is down."""
 MAX_WAITING_REQUESTS = 10
 """So many of the gridmanager's 50 pending requests may wait for room in the queue, and get Slurm's own id."""
+ROOM_SECONDS = 45
+"""Each for so long, because a job cannot be removed while its request is pending."""
 WAVE_SECONDS = 0.04
 """Under load, jobs that Slurm has taken go on together so often.
 
@@ -154,7 +156,7 @@ class AttemptMaker:
 
     async def _sbatch(self, job: Job, attempt: Attempt, script: Script, terms: Terms) -> None:
         """Returns once Slurm has the job, or the job waits for room."""
-        cluster, gap = attempt.slurm.cluster, 1.0
+        cluster, gap, began = attempt.slurm.cluster, 1.0, loop_time()
         has_line = self._waiting_room.has_line(cluster, queue_of(script))
         if has_line and terms.may_wait_for_room and await self._let_wait(job, attempt, script):
             return
@@ -166,7 +168,8 @@ class AttemptMaker:
                 break
             except Busy as error:
                 has_time = terms.retries and self.has_time_after(gap, terms.deadline)
-                is_pressed = not has_time or self._waiting_requests >= MAX_WAITING_REQUESTS
+                has_waited = loop_time() + gap > began + ROOM_SECONDS
+                is_pressed = not has_time or has_waited or self._waiting_requests >= MAX_WAITING_REQUESTS
                 may_wait = isinstance(error, QueueFull) and terms.may_wait_for_room
                 if may_wait and is_pressed and await self._let_wait(job, attempt, script):
                     return

@@ -104,7 +104,8 @@ class Checks:
         self._require(not (job.running and job.running.owner is run), "harm", "a running job's files are deleted", job)
         if run.is_wanted and not run.struck_by and not run.folder.is_withdrawn and run.has_id:
             self._require(not run.is_live, "harm", "a waiting job's files are deleted", job)
-            self._require(not run.own_end or job.output_of is run, "harm", "output is deleted before it is back", job)
+            is_owed = run.own_end and not run.was_given_up
+            self._require(not is_owed or job.output_of is run, "harm", "output is deleted before it is back", job)
 
     def on_checkpoint_removal(self, run):
         self._require(run.own_end, "harm", "the checkpoint of an unfinished job is deleted", run.job)
@@ -155,7 +156,9 @@ class Checks:
 
     def _check_hold(self, run, reason):
         blames_admin = "by an admin" in reason and run.was_cancelled_by_gateway and not run.struck_by
-        self._require(not blames_admin or self._has_only_slurms_word(run), "misreported", "blames an admin", run.job)
+        is_unrecorded = run.has_unwritten_mark and run.job.schedd.host.has_lost_entries
+        could_know = not (is_unrecorded or self._has_only_slurms_word(run))
+        self._require(not (blames_admin and could_know), "misreported", "blames an admin", run.job)
         if "could not be requeued" in reason:
             last, clusters = run.last_started, self._world.clusters.values()
             is_known = last and any(cluster.jobs.get(last.row.id) is last for cluster in clusters)
@@ -245,7 +248,8 @@ class Checks:
             job.directory not in schedd.queue, "lost", f"it is still in the queue, in status {job.status}", job
         )
         # With no evidence, the right thing is to leave a job alone.
-        has_no_evidence = job.is_forgotten or (plan.is_hosted and (plan.is_staged or schedd.host.has_lost_entries))
+        is_out_of_sight = plan.is_hosted and (plan.is_staged or schedd.host.has_lost_entries or job.has_lost_its_id)
+        has_no_evidence = job.is_forgotten or is_out_of_sight
         for run in () if has_no_evidence else job.tries:
             is_harmless = not self._world.disk.existing(run.tag) and schedd.host.has_lost_entries and run.folder
             self._require(not run.is_live or is_harmless, "orphan", f"{run.tag} is still in Slurm", job)

@@ -152,19 +152,28 @@ class Folders:
 
     async def withdraw(self, attempt):
         """The file server decides this, so it is never late."""
-        await self._reach(attempt.workdir)
+        await self._reach_to_mark(attempt)
         folder = self._disk.existing(attempt.tag)
         if folder and not folder.claim:
             self._world.checks.on_withdrawal(folder.owner)
             folder.is_withdrawn = True
         return not (folder and folder.claim)
 
-    async def mark_spent(self, attempt):
+    async def _reach_to_mark(self, attempt):
+        run = self._world.tries.get(attempt.tag) if attempt.condor.cancel_at else None
+        if run:
+            run.has_unwritten_mark = True
         await self._reach(attempt.workdir)
+        if run:
+            run.has_unwritten_mark = False
+
+    async def mark_spent(self, attempt):
+        await self._reach_to_mark(attempt)
         if attempt.tag in self._disk.folders:
             folder = self._disk.folders[attempt.tag]
             folder.mark = "orphan" if attempt.condor.cancel_cause is End.ORPHANED else "spent"
             folder.cancel_cause = folder.cancel_cause or attempt.condor.cancel_cause or ""
+            folder.owner.was_given_up |= folder.mark == "orphan" and not folder.owner.is_wanted
 
     async def return_output(self, attempt, was_cut_short):
         await self._reach(attempt.workdir)

@@ -91,6 +91,8 @@ class Schedd:
         saved, history = backup
         # An older backup, restored since this one was made, may have dropped some of its jobs.
         for job in dict.fromkeys([*self.queue.values(), *self.history.values(), *saved]):
+            keeps_its_id = job in saved and job.gahp_id and saved[job][2] == job.gahp_id
+            job.has_lost_its_id |= not keeps_its_id and any(each.has_id and not each.was_told for each in job.tries)
             if job in saved:
                 self._restore_job(job, *saved[job])
             elif job.directory not in history:

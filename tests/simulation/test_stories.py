@@ -150,6 +150,18 @@ def test_at_a_submit_limit_a_removal_is_prompt_and_no_job_is_held():
     World(0, Plan()).play(story)
 
 
+def test_a_job_whose_submission_waits_for_room_is_removed_within_a_minute():
+    async def story(world):
+        world.networks["alpha"].submit_limit = 0
+        job = world.schedds[0].submit(PARKED)
+        await until(lambda: job.tries)
+        world.schedds[0].remove(job)
+        await asyncio.sleep(60)
+        assert not world.schedds[0].queue
+
+    World(0, Plan()).play(story)
+
+
 async def waiting_for_room(world, count):
     world.networks["alpha"].submit_limit = 0
     jobs = [world.schedds[0].submit(PARKED) for _ in range(count)]

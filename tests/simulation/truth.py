@@ -43,6 +43,8 @@ class CondorJob:
     """Of its payload's work, in its checkpoint."""
     is_forgotten: bool = False
     """Its schedd was restored from a backup that is older than the job."""
+    has_lost_its_id: bool = False
+    """Such a backup did not have its id."""
 
     def __str__(self):
         return f"{self.schedd.title} job {self.id}"
@@ -62,6 +64,10 @@ class Try:
     is_cancelled: bool = False
     """HTCondor has asked for that."""
     was_cancelled_by_gateway: bool = False
+    was_given_up: bool = False
+    """As an orphan, while HTCondor did not want it."""
+    has_unwritten_mark: bool = False
+    """Its folder failed when it was cancelled."""
     has_started: bool = False
     last_started: object = None
     """The Slurm job that has run the payload."""
