@@ -38,6 +38,10 @@ bench-archive:
 bench-black-hole:
 	$(PYTHON) -m benchmarks.black_hole $(BENCH)
 
+.PHONY: bench-shares
+bench-shares:
+	container/run --suite forky --stock-timers --start 'dbd slurm' -- python -m benchmarks.shares $(BENCH)
+
 .PHONY: bench-forecast
 bench-forecast: $(VENV)/.installed
 	$(BIN)/python -m benchmarks.forecast $(BENCH)

@@ -20,6 +20,7 @@ COMMANDS: list[str] = [
     "doctor",
     "hosted",
     "trace",
+    "why",
     "jobs",
     "report",
     "audit",
@@ -27,7 +28,9 @@ COMMANDS: list[str] = [
     "archive",
     "serve",
     "pools",
+    "shares",
     "standby",
+    "downtime",
 ]
 BAD_INPUT = 2
 

@@ -30,9 +30,10 @@ def command(
     _start_logging(to_syslog)
     try:
         _require_libraries()
+        from blahp_py.admin.waiting.summaries import waiting_jobs
         from blahp_py.portal.server import serve  # `--help` works without the extra
 
-        serve(Archive.named(url), listen, metrics_listen)
+        serve(Archive.named(url), listen, metrics_listen, waiting_jobs)
     except (GatewayError, OSError) as error:
         if to_syslog:
             syslog.syslog(syslog.LOG_ERR, printable(f"cannot start: {error}"))

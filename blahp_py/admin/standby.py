@@ -8,6 +8,7 @@ import typer
 from blahp_py.admin.common.archive import catch_up
 from blahp_py.admin.common.formats import for_programs
 from blahp_py.admin.common.htcondor import ConfigOption, HTCondor
+from blahp_py.admin.common.included_files import classad_string, replace_file
 from blahp_py.admin.common.orders import ReasonOption, give_orders
 from blahp_py.admin.common.output import JsonOption, print_json, print_line, warn
 from blahp_py.admin.common.subcommands import is_alone
@@ -59,9 +60,10 @@ def off(reason: ReasonOption = "", condor_config: ConfigOption = None) -> None:
 
 
 def _switch(is_on: bool, reason: str, condor: HTCondor) -> None:
-    give_orders("gateway", STANDBY if is_on else IN_SERVICE, "", reason)
-    SCHEDD_FILE.write_text(f"# Written by `blahp-py standby`.\nBACKFILL_ON_STANDBY = {str(is_on).lower()}\n")
-    SCHEDD_FILE.chmod(0o644)
+    [order] = give_orders("gateway", STANDBY if is_on else IN_SERVICE, "", reason)
+    told = classad_string(order.reason and f" ({order.reason})")
+    macros = f"BACKFILL_ON_STANDBY = {str(is_on).lower()}\nBACKFILL_STANDBY_REASON = {told}\n"
+    replace_file(SCHEDD_FILE, f"# Written by `blahp-py standby`.\n{macros}")
     print_line("The gateway is on standby." if is_on else "The gateway is in service.")
     try:
         if condor.knob("SUBMIT_REQUIREMENT_BackfillStandby").value:

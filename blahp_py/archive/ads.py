@@ -20,7 +20,7 @@ _SECRETS = re.compile(
 _COLUMNS = re.compile(
     rb"\n(ClusterId|ProcId|QDate|O(?:wner|sUser)|Job(?:Status|Universe)|Routed(?:From|To)JobId|(?:Last)?GridJobId"
     rb"|E(?:xitCode|nteredCurrentStatus)|CompletionDate|(?:Hold|Remove|Exit)Reason|remote_VirtualOrganisation"
-    rb"|x509UserProxyVOName) = (.*)"
+    rb"|BackfillVO|x509UserProxyVOName) = (.*)"
 )
 _ONE_STRING = re.compile(r'\w+ = "[^"]*"')
 GAHP_ID = re.compile(r"slurm/[0-9]{8}/([0-9]+)(?:@\S+)?$")
@@ -58,12 +58,16 @@ def condor_job(gateway: str, place: str, lines: bytes) -> CondorJob | None:
     status = STATUSES.get(str(_integer(found, b"JobStatus")), "unknown")
     status_at = _integer(found, b"EnteredCurrentStatus")
     gahp_id = GAHP_ID.search(_string(found, b"GridJobId", b"LastGridJobId"))
+    # In a job that is not routed, remote_VirtualOrganisation is its submitter's word.
+    vo_names = [b"BackfillVO", b"x509UserProxyVOName"]
+    if b"BackfillVO" not in found or _integer(found, b"JobUniverse") == 9:
+        vo_names.insert(0, b"remote_VirtualOrganisation")
     return CondorJob(
         gateway=gateway,
         condor_id=f"{cluster}.{proc}",
         place=place,
         username=_string(found, b"OsUser", b"Owner"),
-        vo=_string(found, b"remote_VirtualOrganisation", b"x509UserProxyVOName"),
+        vo=_string(found, *vo_names),
         status=status,
         routed_from=_string(found, b"RoutedFromJobId"),
         routed_to=_string(found, b"RoutedToJobId"),

@@ -71,7 +71,7 @@ class Archive:
         with self._connected() as connection:
             if not self._read_only or _revision(connection) != first_schema.REVISION:
                 return table
-            rows = first_schema.with_succeeded_core_seconds(table.name, connection.dialect.name)
+            rows = first_schema.with_new_sums(table.name, connection.dialect.name)
         return rows.columns(*(sa.column(column.name, column.type) for column in table.c)).subquery()
 
     @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""Works out what schema 0001 did not sum up: how many of the core-seconds were those of attempts that succeeded.
+"""Works out what schema 0001 did not sum up: the core-seconds of the attempts that succeeded, and the CPU time.
 
 Migration 0002 stores the result, and a reader that may not migrate the archive uses it in place of the tables.
 """
@@ -38,14 +38,24 @@ _SUMS = """
     END AS succeeded_core_seconds
     FROM {table} AS sums LEFT JOIN ({kept}) AS kept_attempts USING ({keys})
 """
+_WITH_CPU = """
+    SELECT split.*, coalesce(cpu, 0) AS cpu_seconds FROM ({sums}) AS split LEFT JOIN (
+        SELECT {keys}, sum(cpu) AS cpu FROM (
+            SELECT {day} AS day, gateway, username, vo, cluster, outcome,
+                coalesce(user_cpu, 0) + coalesce(system_cpu, 0) AS cpu
+            FROM attempts WHERE outcome IS NOT NULL
+        ) AS ended GROUP BY {keys}
+    ) AS used USING ({keys})
+"""
 
 
 def keys_of(table: str) -> tuple[str, ...]:
     return _KEYS[table]
 
 
-def with_succeeded_core_seconds(table: str, dialect: str) -> sa.TextClause:
-    """Selects the rows of `daily_totals` or `totals`, with one more column."""
+def with_new_sums(table: str, dialect: str) -> sa.TextClause:
+    """Selects the rows of `daily_totals` or `totals`, with the columns that 0002 adds."""
     keys = ", ".join(_KEYS[table])
     kept = _KEPT.format(keys=keys, exits=_EXITS.format(day=_DAY[dialect]))
-    return sa.text(_SUMS.format(table=table, kept=kept, keys=keys))
+    sums = _SUMS.format(table=table, kept=kept, keys=keys)
+    return sa.text(_WITH_CPU.format(sums=sums, keys=keys, day=_DAY[dialect]) if table == "daily_totals" else sums)

@@ -13,7 +13,7 @@ from blahp_py.archive import schema
 from blahp_py.archive.database import Archive
 from blahp_py.job.attempt import End, State
 
-Grouping = Literal["day", "vo", "cluster", "username", "gateway"]
+Grouping = Literal["day", "month", "vo", "cluster", "username", "gateway"]
 _EPOCH = date(1970, 1, 1)
 
 
@@ -35,13 +35,14 @@ def by_fate(outcome: str, core_seconds: float, succeeded_core_seconds: float) ->
 @dataclass
 class ReportRow:
     group: tuple[str, ...]
-    """A value for each grouping. A day is written 2026-01-31."""
+    """A value for each grouping. A day is written 2026-01-31, and a month 2026-01."""
     outcomes: Counter[str] = field(default_factory=Counter)
     succeeded: int = 0
     """Those that exited with code 0."""
     core_hours: dict[Fate, float] = field(default_factory=lambda: dict.fromkeys(Fate, 0))
     queue_count: int = 0
     queue_seconds: float = 0
+    cpu_hours: float = 0
 
     @property
     def attempts(self) -> int:
@@ -102,24 +103,33 @@ def report(
 ) -> list[ReportRow]:
     """Of the attempts that ended on these days, in UTC, both included. With no grouping, one row for all."""
     d = archive.sums(schema.daily_totals).c
-    groups = [d[name] for name in by]
+    columns = {name: "day" if name == "month" else name for name in by}
+    groups = [d[column] for column in dict.fromkeys(columns.values())]
     summed = d.attempts, d.succeeded, d.core_seconds, d.succeeded_core_seconds, d.queue_count, d.queue_seconds
-    sums = map(sa.func.sum, summed)
+    sums = map(sa.func.sum, (*summed, d.cpu_seconds))
     days = d.day.between((since - _EPOCH).days, ((until or date.max) - _EPOCH).days)
-    query = sa.select(*groups, d.outcome, *sums).where(days).group_by(*groups, d.outcome).order_by(*groups)
+    query = sa.select(*groups, d.outcome, *sums).where(days).group_by(*groups, d.outcome)
     rows: dict[tuple[str, ...], ReportRow] = {}
     found = rows_of(archive, query, d, gateway)
-    for *values, outcome, attempts, succeeded, core_seconds, of_successes, queue_count, queue_seconds in found:
-        group = tuple(value if isinstance(value, str) else str(_EPOCH + timedelta(value)) for value in values)
+    for *values, outcome, attempts, succeeded, core_seconds, of_successes, queue_count, queue_seconds, cpu in found:
+        named = dict(zip((group.name for group in groups), values, strict=True))
+        group = tuple(_label(name, named[columns[name]]) for name in by)
         row = rows.setdefault(group, ReportRow(group))
         if outcome != schema.CHECKPOINTED:
-            row.outcomes[outcome] = int(attempts)
+            row.outcomes[outcome] += int(attempts)
         row.succeeded += int(succeeded)
         for fate, seconds in by_fate(outcome, core_seconds, of_successes).items():
             row.core_hours[fate] += seconds / 3600
         row.queue_count += int(queue_count)
         row.queue_seconds += queue_seconds
-    return list(rows.values())
+        row.cpu_hours += cpu / 3600
+    return [rows[group] for group in sorted(rows)]
+
+
+def _label(grouping: Grouping, value: Any) -> str:
+    if grouping in ("day", "month"):
+        return f"{_EPOCH + timedelta(value):{'%Y-%m-%d' if grouping == 'day' else '%Y-%m'}}"
+    return str(value)
 
 
 def live_counts(archive: Archive, gateway: str = "") -> list[LiveCount]:

@@ -97,7 +97,7 @@ daily_totals = sa.Table(
     *_columns(sa.BigInteger, "attempts succeeded"),
     sa.Column("core_seconds", sa.Double, nullable=False),
     sa.Column("queue_count", sa.BigInteger, nullable=False),
-    *_columns(sa.Double, "queue_seconds succeeded_core_seconds"),
+    *_columns(sa.Double, "queue_seconds succeeded_core_seconds cpu_seconds"),
     sqlite_with_rowid=False,
 )
 

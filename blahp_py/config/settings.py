@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from blahp_py.config.pools import Pool
+from blahp_py.config.pools import Pool, Target
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,12 @@ class Settings:
 
     def pool(self, name: str) -> Pool | None:
         return next((pool for pool in self.pools if pool.name == name.lower()), None)
+
+    def targets(self, queue: str) -> list[Target]:
+        """Of a pool, a partition or partition@cluster."""
+        partition, _, cluster = queue.partition("@")
+        pool = self.pool(queue)
+        return list(pool.targets) if pool else [Target(partition, cluster.lower())]
 
     @property
     def runs_in_iwd(self) -> bool:

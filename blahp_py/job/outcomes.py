@@ -25,7 +25,8 @@ class Verdict(NamedTuple):
 _BY_STATE = {
     "PREEMPTED": Verdict(End.PREEMPTED, "Preempted by a job of higher priority"),
     "TIMEOUT": Verdict(End.TIME_LIMIT, "Stopped at its time limit", "Ask for more run time."),
-    "DEADLINE": Verdict(End.TIME_LIMIT, "Stopped because it could not finish in time for its deadline"),
+    # job_router/condor/83-backfill-admission.conf knows this hold by its words.
+    "DEADLINE": Verdict(End.CANCELLED, "Not started, because it could not end before its deadline", RELEASE),
     "OUT_OF_MEMORY": Verdict(End.OUT_OF_MEMORY, "Ran out of memory", "Ask for more memory."),
     "NODE_FAIL": Verdict(End.NODE_FAILURE, "Lost to a node failure"),
     "BOOT_FAIL": Verdict(End.LAUNCH_FAILURE, "Launch failed: the node did not boot", RELEASE),

@@ -58,10 +58,10 @@ class Decision:
 
     at: float
     policy: str
-    """node, pool or gateway."""
+    """node, pool, gateway, downtime or group."""
     action: str
     subject: str
-    """A range of nodes or a pool's target. Empty for the gateway."""
+    """A range of nodes, a pool's target, a downtime's start, or a group with its change. Empty for the gateway."""
     reason: str
     scope: str = ""
     """Whom it binds, as `vo:NAME`, `account:NAME` or `user:NAME`. Empty for everyone."""

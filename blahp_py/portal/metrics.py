@@ -15,6 +15,7 @@ from blahp_py.archive.database import Archive
 from blahp_py.archive.decisions import decision_counts
 from blahp_py.archive.location import ArchiveError
 from blahp_py.archive.standby import retirement
+from blahp_py.backfill import downtime
 from blahp_py.backfill.pools import Standing
 from blahp_py.backfill.standby import IN_SERVICE, STANDBY
 from blahp_py.config.loading import load_config
@@ -23,6 +24,7 @@ from blahp_py.guard.blocks import BLOCK, BLOCKED, TRIAL, UNBLOCK, source_of
 from blahp_py.job.attempt import End
 from blahp_py.portal.blocks import current_blocks
 from blahp_py.portal.sync_loop import SyncLoop
+from blahp_py.portal.waiting import WaitingLoop
 from blahp_py.portal.wording import coarse_state
 
 MAX_GROUPS = 50
@@ -35,6 +37,8 @@ DECISIONS = {
     *(("pool", action) for action in (*map(str, Standing), "overflow", STANDBY, IN_SERVICE)),
     *(("orphans", action) for action in ("left", "brake")),
     *(("gateway", action) for action in (STANDBY, IN_SERVICE)),
+    *((downtime.POLICY, action) for action in (downtime.KEEP, downtime.REFUSE, downtime.CANCEL)),
+    *(("group", action) for action in ("set", "divide", "remove")),
 }
 """A ledger can hold any words, and only these get series."""
 GROUP = ["gateway", "vo", "cluster"]
@@ -57,9 +61,9 @@ class _Quota:
 
 
 class Metrics(Collector):
-    def __init__(self, archive: Archive, sync_loop: SyncLoop) -> None:
-        self._archive, self._sync_loop = archive, sync_loop
-        self._groups, self._users = _Quota(MAX_GROUPS), _Quota(MAX_USERS)
+    def __init__(self, archive: Archive, sync_loop: SyncLoop, waiting_loop: WaitingLoop) -> None:
+        self._archive, self._sync_loop, self._waiting_loop = archive, sync_loop, waiting_loop
+        self._groups, self._users, self._vos = _Quota(MAX_GROUPS), _Quota(MAX_USERS), _Quota(MAX_GROUPS)
         self._one_at_a_time = threading.Lock()
 
     def text(self) -> bytes:
@@ -74,6 +78,15 @@ class Metrics(Collector):
                 stored = [*self._stored()]
         yield _gauge("archive_up", "Whether the archive answers.", [], {(): bool(stored)})
         yield from stored or [_archive_age(self._own_age())]
+        yield from self._of_waiting_jobs()
+
+    def _of_waiting_jobs(self) -> Iterator[Metric]:
+        names, gateway = ["gateway", "vo", "reason"], self._archive.gateway
+        jobs = [((*self._vos.labels(gateway, job.vo), job.reason), job.has_room) for job in self._waiting_loop.latest]
+        waiting = _sums((labels, 1) for labels, _ in jobs)
+        yield _gauge("waiting_jobs", "Jobs that wait, in the schedd or in Slurm, by the reason.", names, waiting)
+        what = "Those of them for which a node of their partition has enough idle cores."
+        yield _gauge("waiting_jobs_beside_idle_cores", what, names, _sums(jobs))
 
     def _stored(self) -> Iterator[Metric]:
         # Gateways that share an archive each report on themselves, so that a sum counts every job once.

@@ -7,7 +7,7 @@ import signal
 import socket
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from urllib.parse import urlsplit
 
 import uvicorn
@@ -18,6 +18,7 @@ from blahp_py.errors import GatewayError
 from blahp_py.portal.application import monitoring_application, portal_application
 from blahp_py.portal.metrics import Metrics
 from blahp_py.portal.sync_loop import SyncLoop
+from blahp_py.portal.waiting import Waiting, WaitingLoop
 from blahp_py.text import excerpt
 
 log = logging.getLogger(__name__)
@@ -27,11 +28,15 @@ STOP_SECONDS = 5
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT)
 
 
-def serve(archive: Archive, address: str, metrics_address: str | None) -> None:
+def serve(
+    archive: Archive, address: str, metrics_address: str | None, waiting_jobs: Callable[[], list[Waiting]]
+) -> None:
     """Until a signal asks it to stop."""
     signals = _catch_signals()
     sync_loop = SyncLoop(archive)
-    parts: list[SyncLoop | _WebServer] = [*_web_servers(archive, sync_loop, address, metrics_address), sync_loop]
+    waiting_loop = WaitingLoop(waiting_jobs, sync_loop)
+    servers = _web_servers(archive, sync_loop, Metrics(archive, sync_loop, waiting_loop), address, metrics_address)
+    parts: list[SyncLoop | WaitingLoop | _WebServer] = [*servers, sync_loop, waiting_loop]
     threads = [threading.Thread(target=part.run, daemon=True) for part in parts]
     for thread in threads:
         thread.start()
@@ -79,8 +84,10 @@ class _WebServer:
         self._server.should_exit = True
 
 
-def _web_servers(archive: Archive, sync_loop: SyncLoop, address: str, metrics_address: str | None) -> list[_WebServer]:
-    metrics, listener = Metrics(archive, sync_loop), _listen(address)
+def _web_servers(
+    archive: Archive, sync_loop: SyncLoop, metrics: Metrics, address: str, metrics_address: str | None
+) -> list[_WebServer]:
+    listener = _listen(address)
     is_loopback = ipaddress.ip_address(listener.getsockname()[0]).is_loopback
     servers = [_WebServer(portal_application(archive, sync_loop, metrics, is_loopback), listener)]
     if metrics_address is not None:

@@ -139,3 +139,15 @@ tests:
       - expr: *firing
         eval_time: 90m
         exp_samples: []
+
+  - name: a VO that waits beside idle cores for changing reasons, and one that waits for a full cluster
+    interval: 1m
+    input_series:
+      - {series: 'blahp_py_waiting_jobs_beside_idle_cores{gateway="ce1", vo="cms", reason="router"}', values: 1x19 0x40}
+      - {series: 'blahp_py_waiting_jobs_beside_idle_cores{gateway="ce1", vo="cms", reason="idle_cap"}', values: 0x19 1x40}
+      - {series: 'blahp_py_waiting_jobs_beside_idle_cores{gateway="ce1", vo="atlas", reason="resources"}', values: 5x9 0x50}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 35m
+        exp_samples:
+          - {labels: '{alertname="BlahpWaitsBesideIdleCores", gateway="ce1"}', value: 1}

@@ -16,6 +16,7 @@ from blahp_py.ledger.records import Decision
 from blahp_py.portal import sync_loop as sync_loop_module
 from blahp_py.portal.metrics import MAX_GROUPS, OTHER, Metrics
 from blahp_py.portal.sync_loop import SyncLoop
+from blahp_py.portal.waiting import Waiting, WaitingLoop
 from tests.support.archive import Gateway
 from tests.support.portal import SHIPPED, add_decisions, samples
 
@@ -27,7 +28,10 @@ def sync_loop(gateway):
 
 @pytest.fixture
 def scrape(gateway, sync_loop):
-    metrics = Metrics(gateway.archive, sync_loop)
+    jobs = [Waiting("cms", "idle_cap", has_room=True), *[Waiting("cms", "idle_cap", has_room=False)] * 2]
+    waiting_loop = WaitingLoop(lambda: jobs, sync_loop)
+    waiting_loop.step()
+    metrics = Metrics(gateway.archive, sync_loop, waiting_loop)
 
     def after_copying():
         while sync_loop.step():
@@ -66,6 +70,8 @@ def test_the_metrics_are_this_gateways_figures(metrics):
     assert samples(metrics, "attempts_ended_total", vo="cms", outcome="preempted") == [1]
     assert samples(metrics, "attempts_ended_total", vo="cms", outcome="node_failure") == [0]
     assert samples(metrics, "attempts_succeeded_total", vo="cms") == [1]
+    assert samples(metrics, "waiting_jobs", vo="cms", reason="idle_cap") == [3]
+    assert samples(metrics, "waiting_jobs_beside_idle_cores", vo="cms", reason="idle_cap") == [1]
     assert samples(metrics, "core_seconds_total", vo="cms", result="gained") == [7200]
     assert samples(metrics, "core_seconds_total", vo="cms", result="lost") == [1200]
     fates = [

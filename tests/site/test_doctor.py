@@ -162,7 +162,7 @@ def test_faults_of_htcondor_and_of_the_gateway():
         ("ledger fault", "damaged", "pilot/ledger"),
         ("ledger fault", "format 99", "pilot2/ledger"),
     )
-    assert report.having("skipped") == {"entry", "tiers", "preemption", "grace"}
+    assert report.having("skipped") == {"entry", "tiers", "preemption", "grace", "shares"}
 
     # A CE's own HTCondor is found, and preferred to the host's.
     folder = site.make_folder("/etc/condor-ce/config.d")

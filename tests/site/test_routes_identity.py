@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support import ce, credentials, routes
+from tests.support.routes import routed_with_token, submit_with_token
 
 pytestmark = [pytest.mark.both_suites, pytest.mark.site("slurm", shared=True)]
 
@@ -17,20 +18,6 @@ def start_schedd(host, *settings):
 @pytest.fixture(scope="module", params=routes.HOSTS)
 def schedd(request):
     return start_schedd(request.param, f"BACKFILL_ACCOUNTS = {ACCOUNTS}")
-
-
-def submit_with_token(schedd, login, *commands):
-    """Submits as from another host: the job is pilot's, but until they are spooled its files are pilot2's."""
-    description = "\n".join(["executable = /bin/true", *commands, "queue"])
-    return schedd.run(
-        "condor_submit", "-terse", "-spool", "-", input=description, user="pilot2", env=login, check=False
-    )
-
-
-def routed_with_token(schedd, login, *commands):
-    done = submit_with_token(schedd, login, *commands)
-    assert done.returncode == 0, done.stderr
-    return routes.submit_ad(schedd, schedd.routed_id(done.stdout.split()[0]))
 
 
 def test_a_token_names_the_pilot_and_its_vo(schedd):

@@ -1,7 +1,6 @@
 """A whole gateway goes on standby, finishes its jobs, and says when it may be retired."""
 
 import json
-import subprocess
 
 import pytest
 
@@ -38,11 +37,8 @@ def refusal_by_the_schedd():
 
 @pytest.mark.site("slurm", "condor")
 def test_a_gateway_on_standby_finishes_its_jobs_and_takes_no_more():
-    with subprocess.Popen(["blahp-py", "serve"]) as service:
-        try:
-            drain_and_return()
-        finally:
-            service.terminate()
+    with site.running("blahp-py", "serve"):
+        drain_and_return()
 
 
 def drain_and_return():
@@ -53,7 +49,7 @@ def drain_and_return():
 
     assert site.run("blahp-py", "standby", "on", "--reason", "<b>moving</b>").stderr == ""
     assert (get("/health").status, "&lt;b&gt;moving" in get("/").text) == (503, True)
-    site.wait(lambda: "is on standby" in refusal_by_the_schedd(), "the schedd to refuse")
+    site.wait(lambda: "is on standby (<b>moving</b>)" in refusal_by_the_schedd(), "the schedd to refuse")
     site.run("condor_rm", "-constraint", 'Cmd == "/bin/true"', check=False)
     with Gahp(user="hpc") as gahp:
         assert "on standby and takes no new jobs (<b>moving</b>)" in gahp.refusal(ads.submit_ad(Iwd="/home/hpc"))

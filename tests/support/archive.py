@@ -70,10 +70,10 @@ class Ledger:
         attempt.state, attempt.started_at, attempt.node = State.RUNNING, attempt.created_at + wait, node
         return self.save(attempt, attempt.started_at, "running", node)
 
-    def end(self, attempt, seconds=3600, end=End.EXITED, reason="It exited with code 0.", code=0):
+    def end(self, attempt, seconds=3600, end=End.EXITED, reason="It exited with code 0.", code=0, cpu=0):
         at = attempt.started_at + seconds
         attempt.state = State.ENDED
-        attempt.outcome = Outcome(end, reason, code if end is End.EXITED else None, None, at, seconds)
+        attempt.outcome = Outcome(end, reason, code if end is End.EXITED else None, None, at, seconds, cpu)
         return self.save(attempt, at, "ended", reason)
 
     def run(self, number, wait=60, node="n1", seconds=3600, end=End.EXITED, **options):

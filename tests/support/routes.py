@@ -57,7 +57,10 @@ def submit_ad(schedd, grid_job, user="pilot"):
     """Waits until the gridmanager has sent a grid job to the gateway. Returns that ad, with names in lower case."""
 
     def logged():
-        return "".join(log.read_text() for log in schedd.logs.glob(f"GridmanagerLog*.{user}"))
+        # After a condor_reconfig, a gridmanager writes into root's log.
+        return "".join(
+            log.read_text() for name in (user, "root") for log in schedd.logs.glob(f"GridmanagerLog*.{name}")
+        )
 
     request = re.compile(rf"BLAH_JOB_SUBMIT \d+ (.*home_bl_\S*_{re.escape(str(grid_job))}_\d+.*)'$", re.MULTILINE)
     sent = site.wait(lambda: request.search(logged()), f"the submission of {grid_job}")
@@ -69,6 +72,20 @@ def submit_ad(schedd, grid_job, user="pilot"):
 def routed_ad(schedd, job):
     """The submit ad of a vanilla job's routed copy."""
     return submit_ad(schedd, schedd.routed_id(job), job.user)
+
+
+def submit_with_token(schedd, login, *commands):
+    """Submits as from another host: the job is pilot's, but until they are spooled its files are pilot2's."""
+    description = "\n".join(["executable = /bin/true", *commands, "queue"])
+    return schedd.run(
+        "condor_submit", "-terse", "-spool", "-", input=description, user="pilot2", env=login, check=False
+    )
+
+
+def routed_with_token(schedd, login, *commands):
+    done = submit_with_token(schedd, login, *commands)
+    assert done.returncode == 0, done.stderr
+    return submit_ad(schedd, schedd.routed_id(done.stdout.split()[0]))
 
 
 def pick(ad, expected):

@@ -1,5 +1,6 @@
 """The site's host: commands, files, daemons, and waiting for things to happen."""
 
+import contextlib
 import os
 import pwd
 import subprocess
@@ -34,6 +35,16 @@ def run(*command, user="root", check=True, cwd="/tmp", input=None, env=None):
     )
     assert not (check and done.returncode), f"{done.args} exited {done.returncode}: {done.stderr or done.stdout}"
     return done
+
+
+@contextlib.contextmanager
+def running(*command, env=None):
+    """Keeps a service running meanwhile."""
+    with subprocess.Popen(command, **as_user("root", **env or {})) as process:
+        try:
+            yield
+        finally:
+            process.terminate()
 
 
 def sh(script, user="root", **options):

@@ -14,7 +14,7 @@ from blahp_py.errors import BadRequest, GatewayError
 
 
 def association(account, user="", partition="", **limits):
-    return Association(account, user, "" if user else "root", partition, ["normal"], "", limits)
+    return Association(account, user, "" if user else "root", partition, ["normal"], "", "1", limits)
 
 
 def database(*associations, jobs=()):

@@ -9,6 +9,8 @@ import jinja2
 import pytest
 
 from blahp_py.admin import doctor
+from blahp_py.admin.waiting.reasons import Reason
+from blahp_py.backfill import groups
 from blahp_py.config.blah_config import KEYS
 from blahp_py.config.settings import Settings
 from blahp_py.protocol import session, wire
@@ -120,3 +122,11 @@ def test_the_examples_work(tmp_path):
     site_files.write("templates/directives.j2", example("templates.md", "jinja"))
     assert site_files.translate(GPUNumber=1, VirtualOrganisation="cms").options["qos"] == "gpu-cms"
     assert site_files.load().settings.on_preemption == "hold"
+
+
+def test_the_reasons_for_waiting():
+    assert [row[:2] for row in rows("why.md", "The reasons")] == [[f"`{reason}`", reason.link] for reason in Reason]
+
+
+def test_a_groups_keys():
+    assert first_column("groups.md", "A group's keys") == {"members", *groups.SETTINGS}

@@ -25,6 +25,7 @@ class Association:
     partition: str
     qos: list[str]
     default_qos: str
+    share: str
     limits: dict[str, str]
     """Those that are set, by sacctmgr's name."""
 
@@ -47,16 +48,18 @@ class Qos:
 
 class Accounting:
     def __init__(self, cluster_name: str, run: Callable[..., list[str]]) -> None:
-        self._cluster_name = cluster_name
+        self.cluster_name = cluster_name
         self._run = run
 
     @cached_property
     def associations(self) -> list[Association]:
-        columns = f"Account,User,ParentName,Partition,QOS,DefaultQOS,{_ASSOCIATION_LIMITS}"
-        rows = self._list("associations", f"cluster={self._cluster_name}", f"format={columns}")
+        columns = f"Account,User,ParentName,Partition,QOS,DefaultQOS,Share,{_ASSOCIATION_LIMITS}"
+        rows = self._list("associations", f"cluster={self.cluster_name}", f"format={columns}")
         return [
-            Association(account, user, parent, partition, words(qos), default, _named(_ASSOCIATION_LIMITS, limits))
-            for account, user, parent, partition, qos, default, *limits in rows
+            Association(
+                account, user, parent, partition, words(qos), default, share, _named(_ASSOCIATION_LIMITS, limits)
+            )
+            for account, user, parent, partition, qos, default, share, *limits in rows
         ]
 
     @cached_property
@@ -69,7 +72,7 @@ class Accounting:
 
     @cached_property
     def default_accounts(self) -> dict[str, str]:
-        rows = self._list("users", "withassoc", f"cluster={self._cluster_name}", "format=User,DefaultAccount")
+        rows = self._list("users", "withassoc", f"cluster={self.cluster_name}", "format=User,DefaultAccount")
         return {user.lower(): account for user, account in rows}
 
     @cached_property
@@ -137,7 +140,7 @@ class Accounting:
         """A job with no association has the id 0 there, which spares slurmdbd a list of all jobs."""
         found = self._run(
             "sacct", "--allusers", "--allocations", "--noheader", "--parsable2", "--associations=0",
-            f"--clusters={self._cluster_name}", f"--starttime=now-{RECENT_DAYS}days", "--format=User,Account,Partition",
+            f"--clusters={self.cluster_name}", f"--starttime=now-{RECENT_DAYS}days", "--format=User,Account,Partition",
         )  # fmt: skip
         return {tuple(line.split("|", 2)) for line in found if line}
 

@@ -37,7 +37,7 @@ class Cluster:
     def __init__(self, config: Config, name: str = "") -> None:
         """With no name, the cluster that sbatch uses by default."""
         self._config = config
-        self._name = name
+        self.name = name
         self._failures: dict[str, GatewayError] = {}
         self._selection = [f"--clusters={name}"] if name else []
 
@@ -116,13 +116,21 @@ class Cluster:
     def _await_registrations(self) -> None:
         """A controller that has just started refuses a trial, until its nodes have reported."""
         while time.monotonic() < self._registrations_due:
-            if "unknown" not in self._run("sinfo", *self._selection, "--all", "--noheader", "--format=%T"):
+            if "unknown" not in self.listing("sinfo", "--format=%T"):
                 return
             time.sleep(0.5)
 
     @cached_property
     def _registrations_due(self) -> float:
         return time.monotonic() + REGISTRATION_SECONDS
+
+    def listing(self, program: str, *arguments: str) -> list[str]:
+        """The lines of squeue or sinfo, with times in seconds since the epoch."""
+        return self._run(program, *self._selection, "--all", "--noheader", *arguments, SLURM_TIME_FORMAT="%s")
+
+    def change(self, program: str, *arguments: str) -> None:
+        path = os.path.join(self._config.settings.slurm_binpath, program)
+        run_tool(path, *arguments, env=slurm_environment(self._config.environment))
 
     def line_with(self, key: str, added: str) -> str:
         """The line that adds words to a list, and drops none of the site's."""
@@ -139,8 +147,8 @@ class Cluster:
 
     @property
     def file(self) -> str:
-        if self._name.lower() not in ("", self._local_settings.get("clustername")):
-            return f"slurm.conf of {self._name}"
+        if self.name.lower() not in ("", self._local_settings.get("clustername")):
+            return f"slurm.conf of {self.name}"
         controllers = self._local_settings.get("slurm_conf", "slurm.conf")
         candidates = (self._config.environment.get("SLURM_CONF", ""), controllers, CONFIGLESS_COPY)
         return next(filter(os.path.exists, candidates), controllers)
@@ -162,7 +170,7 @@ class Cluster:
 
     @cached_property
     def _settings(self) -> dict[str, str]:
-        return self._show_config(*self._selection) if self._name else self._local_settings
+        return self._show_config(*self._selection) if self.name else self._local_settings
 
     @cached_property
     def _local_settings(self) -> dict[str, str]:
@@ -172,15 +180,14 @@ class Cluster:
         pairs = (line.partition("=") for line in self._run("scontrol", *selection, "show", "config"))
         return {key.strip().lower(): value.strip() for key, _, value in pairs}
 
-    def _run(self, name: str, *arguments: str) -> list[str]:
+    def _run(self, name: str, *arguments: str, **variables: str) -> list[str]:
         program = os.path.join(self._config.settings.slurm_binpath, name)
         daemon = "slurmdbd" if name.startswith("sacct") else "slurmctld"
         # Slurm's commands take many seconds to give up, so a silent daemon is asked only once.
         if daemon not in self._failures:
             try:
-                return run_tool(
-                    program, *arguments, env=slurm_environment(self._config.environment)
-                ).stdout.splitlines()
+                environment = slurm_environment(self._config.environment) | variables
+                return run_tool(program, *arguments, env=environment).stdout.splitlines()
             except GatewayError as error:
                 self._failures[daemon] = error
         raise self._failures[daemon]

@@ -66,6 +66,11 @@ class HTCondor:
         return self.knob("JOB_ROUTER_NAME").value == "htcondor-ce"
 
     @property
+    def is_hosted(self) -> bool:
+        """Slurm and the gateway are on a login node."""
+        return len(self.knob("BACKFILL_GRID_RESOURCE").words) > len(["batch", "slurm"])
+
+    @property
     def reconfig_command(self) -> str:
         return "condor_ce_reconfig" if self.is_ce else "condor_reconfig"
 

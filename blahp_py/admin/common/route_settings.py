@@ -17,6 +17,7 @@ _NUMBERS = (
 _FORMS = {
     **{f"BACKFILL_{name}": (r"[0-9]+", "Give a whole number, with no unit.") for name in _NUMBERS},
     "BACKFILL_PARTITION": (r"[\w.-]+(@[\w.-]+)?", "Give partition or partition@cluster, with no quotes or comment."),
+    "BACKFILL_GPU_PARTITION": (r"([\w.-]+(@[\w.-]+)?)?", "Give a partition or none, with no quotes or comment."),
     "BACKFILL_GRID_RESOURCE": (r'batch +slurm( [^"#]+)?', "Give batch slurm, and then any login node, with no quotes."),
 }
 

@@ -36,6 +36,19 @@ def parse_time(text: str, zone: tzinfo | None = None) -> float:
     )
 
 
+def parse_coming_time(text: str, base: float) -> float:
+    """A length of time counts on from `base`. In `parse_time` it is an age."""
+    word = text.strip().lower()
+    length = _AGE.fullmatch(re.sub(r"^(?:now *)?\+ *|^in +", "", word))
+    if length and not word.startswith("now-") and not word.endswith("ago"):
+        return (time.time() if word.startswith("now") else base) + float(length[1]) * _UNITS[length[2]]
+    try:
+        return parse_time(text)
+    except BadRequest:
+        problem = f"'{excerpt(text)}' is no time. Write now, +2h, or a date with the year first (2026-01-31 14:00)."
+        raise BadRequest(problem) from None
+
+
 def parse_day(text: str) -> date:
     """In UTC."""
     try:

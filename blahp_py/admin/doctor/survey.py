@@ -11,8 +11,11 @@ from blahp_py.admin.common.htcondor import HTCondor
 from blahp_py.admin.common.lines import first_line_of, place_of_setting
 from blahp_py.admin.common.mapfile import mapped_users
 from blahp_py.admin.doctor.ledgers import ledger_folders
+from blahp_py.admin.groups import store
+from blahp_py.admin.groups.places import pilots_targets
 from blahp_py.admin.translate.ads import Ad
 from blahp_py.admin.translate.chain import Chain
+from blahp_py.backfill.groups import Tree
 from blahp_py.config.loading import Config, load_config
 from blahp_py.config.places import Places
 from blahp_py.config.pools import Pool, Target
@@ -67,8 +70,7 @@ class Survey:
 
     @property
     def is_hosted(self) -> bool:
-        """Slurm and the gateway are on a login node."""
-        return len(self.condor.knob("BACKFILL_GRID_RESOURCE").words) > len(["batch", "slurm"])
+        return self.condor.is_hosted
 
     @property
     def queue_name(self) -> str:
@@ -83,8 +85,7 @@ class Survey:
         """The partition that the checks of Slurm look at."""
         if self.pool:
             return self._target or self.pool.targets[0]
-        partition, _, cluster = self.queue_name.partition("@")
-        return Target(partition, cluster)
+        return self.config.settings.targets(self.queue_name)[0]
 
     @cached_property
     def of_each_target(self) -> list["Survey"]:
@@ -113,9 +114,24 @@ class Survey:
 
     @property
     def pilots_partitions(self) -> set[str]:
-        """In this cluster. A pool can have several."""
-        targets = self.pool.targets if self.pool else [self.target]
+        """In this cluster, with those that a route of the site's own names."""
+        texts = (self.condor.knob(f"JOB_ROUTER_ROUTE_{name}", "JOB_ROUTER").value for name in self.other_routes)
+        return self.routed_partitions | (set(re.findall(r"[\w.-]+", " ".join(texts))) & self.cluster.partitions.keys())
+
+    @property
+    def routed_partitions(self) -> set[str]:
+        """Those of this cluster that the kit sends pilots to: a pool's, the groups', and the one for GPUs."""
+        targets = pilots_targets(self.groups, self.condor, self.config.settings)
         return {each.partition for each in targets if each.cluster == self.target.cluster}
+
+    @property
+    def other_routes(self) -> list[str]:
+        names = self.condor.knob("JOB_ROUTER_ROUTE_NAMES", "JOB_ROUTER").words
+        return [name for name in names if not re.fullmatch(r"Backfill([0-9]*|_.*)", name, re.IGNORECASE)]
+
+    @cached_property
+    def groups(self) -> Tree:
+        return store.read()
 
     @property
     def other_partitions(self) -> dict[str, dict[str, str]]:

@@ -8,10 +8,12 @@ from blahp_py.admin.common.archive_options import ArchiveOption, GatewayOption
 from blahp_py.admin.common.formats import CsvOption, Format, for_programs, print_rows
 from blahp_py.admin.common.output import JsonOption, print_json, warn
 from blahp_py.admin.trace.printing import print_jobs
+from blahp_py.admin.waiting.reasons import Wait
 from blahp_py.archive.kept_file import Readable, kept_file
+from blahp_py.archive.location import this_gateway
 from blahp_py.archive.records import Attempt
 from blahp_py.archive.trace import Job, Moment, find_jobs, script_of
-from blahp_py.errors import BadRequest
+from blahp_py.errors import BadRequest, GatewayError
 
 NOT_FOUND = 1
 _ID_FIELDS = ("gateway", "username", "vo", "ce_job_id", "condor_ids", "slurm_ids", "gahp_ids")
@@ -32,26 +34,51 @@ def command(
     if url is None:
         with kept_file() as kept:
             if kept and (jobs := find_jobs(kept, job_id, gateway)):
-                _print(form, jobs, kept if script else None)
+                _print(form, jobs, kept if script else None, _waits(jobs))
                 return
     # Takes longer to import than all of the above takes to run.
     from blahp_py.admin.common.archive import current_archive
 
     with current_archive(url) as archive:
         jobs = find_jobs(archive, job_id, gateway)
-        _print(form, jobs, archive if script else None)
+        _print(form, jobs, archive if script else None, _waits(jobs) if url is None else [None] * len(jobs))
     if not jobs:
         warn(f"the archive has no job with the id {job_id}")
         raise typer.Exit(NOT_FOUND)
 
 
-def _print(form: Format, jobs: list[Job], scripts_from: Readable | None) -> None:
+def _waits(jobs: list[Job]) -> list[Wait | None]:
+    """The archive cannot know why a job waits now, so the schedd and Slurm are asked."""
+    ids = [_waiting_id(job) for job in jobs]
+    found = {}
+    if any(ids):
+        from blahp_py.admin.waiting.summaries import waits_of  # Slow to import
+
+        try:
+            found = waits_of(set(ids))
+        except GatewayError as error:
+            warn(f"why the job waits is not known. {error}")
+    return [found.get(each) for each in ids]
+
+
+def _waiting_id(job: Job) -> str:
+    """Empty unless this host's schedd has the job waiting."""
+    queued = (ad for ad in job.condor_jobs if ad.place == "queue" and not ad.routed_from)
+    waiting = (ad.condor_id for ad in queued if ad.status in ("idle", "held"))
+    return next(waiting, "") if job.gateway == this_gateway() else ""
+
+
+def _print(form: Format, jobs: list[Job], scripts_from: Readable | None, waits: list[Wait | None]) -> None:
     if form is Format.JSON:
-        print_json([_document(job, scripts_from) for job in jobs])
+        print_json([_document(job, scripts_from) | _waiting(wait) for job, wait in zip(jobs, waits, strict=True)])
     elif form is Format.CSV:
         print_rows(form, [*_ID_FIELDS, *Moment._fields], (row for job in jobs for row in _timeline_rows(job)), {})
     else:
-        print_jobs(jobs, scripts_from)
+        print_jobs(jobs, scripts_from, waits)
+
+
+def _waiting(wait: Wait | None) -> dict[str, Any]:
+    return {"waiting": wait and {"link": wait.reason.link, **wait._asdict()}}
 
 
 def _ids(job: Job) -> dict[str, Any]:

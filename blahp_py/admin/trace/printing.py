@@ -3,25 +3,29 @@
 from blahp_py.admin.common.columns import bold
 from blahp_py.admin.common.output import print_table
 from blahp_py.admin.common.times import duration, local_time
+from blahp_py.admin.waiting.reasons import Wait
 from blahp_py.archive.kept_file import Readable
 from blahp_py.archive.records import Attempt
 from blahp_py.archive.trace import Job, legible, script_of
 from blahp_py.text import printable
 
 
-def print_jobs(jobs: list[Job], scripts_from: Readable | None) -> None:
-    for number, job in enumerate(jobs, 1):
+def print_jobs(jobs: list[Job], scripts_from: Readable | None, waits: list[Wait | None]) -> None:
+    for number, (job, wait) in enumerate(zip(jobs, waits, strict=True), 1):
         if len(jobs) > 1:
             print("\n" * (number > 1) + f"== Job {number} of the {len(jobs)} with this id, newest first ==")
-        _print_job(job)
+        _print_job(job, wait)
         if scripts_from:
             _print_scripts(job, scripts_from)
 
 
-def _print_job(job: Job) -> None:
+def _print_job(job: Job, wait: Wait | None) -> None:
     facts = {"CE job": [job.ce_job_id], "Grid job": job.condor_ids}
     facts |= {"Slurm job": job.slurm_ids, "GAHP id": job.gahp_ids, "User": [job.username], "VO": [job.vo]}
-    for label, values in {**facts, "Gateway": [job.gateway]}.items():
+    facts["Gateway"] = [job.gateway]
+    if wait:
+        facts |= {"Waits": [f"at the link '{wait.reason.link}' ({wait.reason}). {wait.cause}"], "Change": [wait.remedy]}
+    for label, values in facts.items():
         if any(values):
             print(bold(f"{label:<12}") + printable(", ".join(values)))
     if job.attempts:

@@ -21,7 +21,7 @@ UNKNOWN_ID = "0.0"
 
 def queued(job: Ad, owner: str) -> Ad:
     """With what a schedd would add, where the job lacks it."""
-    _load_condor_functions()
+    load_condor_functions()
     ad = copy_of(job)
     defaults = {"ClusterId": 1, "ProcId": 0, "JobUniverse": VANILLA, "JobStatus": 1, "Owner": string_expression(owner)}
     ad.update({name: default for name, default in defaults.items() if value(ad, name) is None})
@@ -41,22 +41,32 @@ def routed(job: Ad, condor: HTCondor) -> Ad:
         raise BadRequest(f"The route {text(copy, 'RouteName')} does not send the job to a batch system.")
     copy_id = text(job, "RoutedToJobId") or UNKNOWN_ID
     copy["GlobalJobId"] = string_expression(f"{text(job, 'GlobalJobId').partition('#')[0]}#{copy_id}#0")
-    return _transformed(copy, condor)
+    sealed = _transformed(copy, condor)
+    if evaluate(condor, "BACKFILL_LEAVES_ITS_ROUTE", sealed) is True:
+        raise BadRequest(
+            f"The schedd would refuse the routed copy: {evaluate(condor, 'BACKFILL_ROUTE_REASON', sealed)}"
+        )
+    return sealed
 
 
 def evaluate(condor: HTCondor, name: str, job: Ad) -> object:
     """A knob that is an expression, for a job."""
-    _load_condor_functions()
-    knob, scope = condor.knob(name), copy_of(job)
-    try:
-        scope["BlahpPyKnob"] = classad2.ExprTree(knob.value or "undefined")
-    except CLASSAD_ERRORS:
-        raise SiteError(f"{name} ({knob.place}), or a setting that it uses, is not ClassAd syntax") from None
+    load_condor_functions()
+    scope = copy_of(job)
+    scope["BlahpPyKnob"] = expression_of(condor, name)
     return value(scope, "BlahpPyKnob")
 
 
+def expression_of(condor: HTCondor, name: str) -> object:
+    knob = condor.knob(name)
+    try:
+        return classad2.ExprTree(knob.value or "undefined")
+    except CLASSAD_ERRORS:
+        raise SiteError(f"{name} ({knob.place}), or a setting that it uses, is not ClassAd syntax") from None
+
+
 @functools.cache
-def _load_condor_functions() -> None:
+def load_condor_functions() -> None:
     """HTCondor adds split, stringListMember and others to ClassAds. Its library would die of a broken configuration."""
     before = os.environ.get("CONDOR_CONFIG")
     os.environ["CONDOR_CONFIG"] = os.devnull
@@ -67,8 +77,8 @@ def _load_condor_functions() -> None:
 
 def _check_requirements(job: Ad, condor: HTCondor) -> None:
     for name in condor.knob("SUBMIT_REQUIREMENT_NAMES").words:
-        if name == "BackfillStandby":
-            continue  # It says nothing about the job.
+        if name in ("BackfillStandby", "BackfillDowntime"):
+            continue  # They say nothing about the job.
         knob = f"SUBMIT_REQUIREMENT_{name}"
         if evaluate(condor, knob, job) is False and evaluate(condor, f"{knob}_IS_WARNING", job) is not True:
             reason = evaluate(condor, f"{knob}_REASON", job) or f"it does not meet {knob}."
@@ -98,6 +108,8 @@ def _routed_copy(job: Ad, condor: HTCondor) -> Ad:
         copies = long_ads(text_of(copy, 1 << 24))
     if done.returncode or "JobRouter is disabled" in done.stderr:
         raise GatewayError(f"The JobRouter cannot use its configuration: {one_line(done.stderr or done.stdout)}")
+    if not copies and evaluate(condor, "BACKFILL_AWAITS_DOWNTIME", job) is True:
+        raise BadRequest("The job would be kept back until a downtime is over. `blahp-py downtime` lists it.")
     if not copies:
         raise BadRequest("No route takes the job, so it would wait in the queue.")
     return copies[0]

@@ -101,7 +101,9 @@ def _daily_row(run: _Run) -> bulk.Row:
     has_waited = bool(attempt.started_at) and not attempt.restarts and attempt.tag != attempt.gahp_id
     wait = max((attempt.started_at or 0) - attempt.created_at, 0) if has_waited else 0
     key = (attempt.gateway, attempt.username, attempt.vo, attempt.cluster, run.outcome)
-    return int(run.ended_at // schema.DAY), *key, *_sums(run), int(has_waited), wait, run.succeeded_core_seconds
+    cpu_seconds = (attempt.user_cpu or 0) + (attempt.system_cpu or 0) if run.is_last else 0
+    day = int(run.ended_at // schema.DAY)
+    return day, *key, *_sums(run), int(has_waited), wait, run.succeeded_core_seconds, cpu_seconds
 
 
 def _activity_rows(run: _Run) -> Iterator[bulk.Row]:

@@ -75,6 +75,14 @@ groups:
         annotations:
           summary: "{{ $labels.gateway }} has jobs or folders that HTCondor may not want. See its syslog and blahp-py audit."
 
+      # A job's reason changes as it moves along, so the reasons are summed. Held jobs and a downtime do not count.
+      - alert: BlahpWaitsBesideIdleCores
+        expr: sum by (gateway, vo) (blahp_py_waiting_jobs_beside_idle_cores) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Pilots of the VO '{{ $labels.vo }}' wait on {{ $labels.gateway }} beside idle cores. See blahp-py why."
+
       # Owners may well fill the cluster for hours.
       - alert: BlahpNothingRuns
         expr: |

@@ -29,6 +29,7 @@ def released(archive):
     """Puts it where `archive` will find it, and gives each table's rows."""
     with contextlib.closing(sqlite3.connect(archive.url.database if archive.is_sqlite else ":memory:")) as file:
         file.executescript(DUMP)
+        file.executescript("UPDATE attempts SET user_cpu = 1800, system_cpu = 900 WHERE id IN (3, 4, 5)")
         file.row_factory = sqlite3.Row
         tables = {name: [*map(dict, file.execute(f"SELECT * FROM {name}"))] for name in schema.metadata.tables}
     if not archive.is_sqlite:
@@ -52,6 +53,7 @@ def assert_its_work_is_split(archive):
         pytest.approx({"finished": 3, "kept": 0, "lost": 8.5, "failed": 20}),
         {"finished": 2, "kept": 0, "lost": 0, "failed": 0},
     ]
+    assert [row.cpu_hours for row in days] == [2.25, 0]
     finished = {(row.vo, row.outcome): row.succeeded_core_seconds / HOUR for row in reports.totals(archive)}
     assert finished == {
         ("atlas", "exited"): 2,

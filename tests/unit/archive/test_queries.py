@@ -174,6 +174,7 @@ def test_bad_input_gets_a_message(run):
         "jobs --user ,": "is empty",
         "jobs --node n[1-50000]": "up to 10,000",
         "jobs --json --csv": "not both",
+        "report --hepscore 12,5": "one number for a cluster",
         "report --by moon": "must be one of day",
         "report --since 2026-02-02 --until 2026-02-01": "lies before",
     }
@@ -198,8 +199,28 @@ def test_report(run):
     assert figures("cluster", "--until", "2001-01-01") == {}
     assert [row["username"] for row in json.loads(run("report", "--by", "user", "--json"))] == ["other", "pilot"]
     total = run("report", "--by", "day,vo").splitlines()[-1]
-    assert total.split() == ["total", "10.00", "0.00", "1.00", "0.00", "0:01:20", "3", "2", "1"]
+    assert total.split() == ["total", "10.00", "0.00", "1.00", "0.00", "11.00", "0.00", "0%", "0:01:20", "3", "2", "1"]
     assert "\n'=1+1,8.0,0,60.0,1," in run("report", "--by", "vo", "--csv")
+
+
+def test_the_monthly_figures(gateway, run):
+    ledger = gateway.ledger()
+    for number, (day, cluster, cpu) in enumerate([("01-01", "", 7200), ("01-31", "beta", 3600), ("02-01", "", 0)]):
+        at = datetime.fromisoformat(f"2025-{day} 12:00Z").timestamp()
+        ledger.end(ledger.start(ledger.submit(2 * number, at=at, cluster=cluster)), cpu=cpu)
+    gateway.sync(retention_days=10**4)
+    names = ["month", "attempts", "core_hours", "cpu_hours", "cpu_efficiency", "hepscore_hours", "hepscore_cpu_hours"]
+
+    def figures(words):
+        return [
+            [row[name] for name in names] for row in json.loads(run("report", "--by=month", *words.split(), "--json"))
+        ]
+
+    assert figures("--until 2025-12") == [["2025-01", 2, 4, 3, 0.75, None, None], ["2025-02", 1, 2, 0, 0, None, None]]
+    assert [row[0] for row in figures("--until 2026-01-15")] == ["2025-02"]
+    scaled = figures("--since 2025/1 --until 2025-01 --hepscore 10 --hepscore Beta=20")
+    assert scaled == [["2025-01", 2, 4, 3, 0.75, 2 * 10 + 2 * 20, 2 * 10 + 20]]
+    assert "HEPscore-hours" in run("report", "--by=month,day", "--since=2025-01", "--hepscore=10")
 
 
 def test_only_exit_code_0_is_finished_work(gateway, run):

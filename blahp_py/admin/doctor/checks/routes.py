@@ -6,6 +6,9 @@ from blahp_py.admin.common.route_settings import CHECKED_MACROS, mistakes
 from blahp_py.admin.common.tools import run_tool
 from blahp_py.admin.doctor.finding import Findings, fault, warning
 from blahp_py.admin.doctor.survey import Survey, sample_job
+from blahp_py.admin.translate.ads import text, value
+from blahp_py.admin.translate.routing import evaluate
+from blahp_py.backfill import orders
 from blahp_py.config.loading import Config
 from blahp_py.errors import GatewayError, SiteError
 from blahp_py.host.shipped import shipped_folder
@@ -15,12 +18,16 @@ _LISTS = {
     "DAEMON_LIST": ["JOB_ROUTER"],
     "JOB_ROUTER_ROUTE_NAMES": ["Backfill"],
     "JOB_ROUTER_PRE_ROUTE_TRANSFORM_NAMES": ["BackfillTokenClaims"],
-    "JOB_TRANSFORM_NAMES": ["BackfillUniverse", "BackfillSeal"],
-    "SUBMIT_REQUIREMENT_NAMES": ["BackfillStandby", "BackfillUniverse", "BackfillRequest", "BackfillGrid"],
+    "JOB_ROUTER_POST_ROUTE_TRANSFORM_NAMES": ["BackfillAnyRoute", "BackfillOwnRoute"],
+    "JOB_TRANSFORM_NAMES": ["BackfillUniverse", "BackfillSeal", "BackfillRoute"],
+    "SUBMIT_REQUIREMENT_NAMES": [
+        "BackfillStandby", "BackfillDowntime", "BackfillUniverse", "BackfillRequest", "BackfillGrid",
+    ],
+    "SYSTEM_PERIODIC_RELEASE_NAMES": ["Backfill"],
     "SYSTEM_PERIODIC_HOLD_NAMES": ["Backfill"],
     "SECURE_JOB_ATTRS": ["HoldCopiedFromTargetJob"],
     "IMMUTABLE_JOB_ATTRS": ["remote_Queue", "remote_BatchProject", "remote_BatchExtraSubmitArgs"],
-}
+}  # fmt: skip
 # Without these, a held job's routed copy stays, fills the idle cap, and holds the job again when it is released.
 _SWITCHES = {
     "IGNORE_ATTEMPTS_TO_SET_SECURE_JOB_ATTRS": ("SCHEDD", "true"),
@@ -33,6 +40,7 @@ _LOADED = (
     "SLURM_GAHP",
     "BACKFILL_GRID_RESOURCE",
     "BACKFILL_PARTITION",
+    "BACKFILL_GPU_QUEUE",
     "BACKFILL_CE_REQUIREMENTS",
 )
 
@@ -97,18 +105,26 @@ def _lists(survey: Survey) -> Findings:
 
 
 def _other_routes(survey: Survey) -> Findings:
-    names = survey.condor.knob("JOB_ROUTER_ROUTE_NAMES", "JOB_ROUTER")
-    if names.lists("Backfill") and (others := [name for name in names.words if name.lower() != "backfill"]):
-        problem = f"The route {others[0]} can take the jobs that wait behind the idle cap."
-        yield warning(problem, names.place, "List only Backfill, or make sure that no job matches both.")
+    names, others = survey.condor.knob("JOB_ROUTER_ROUTE_NAMES", "JOB_ROUTER"), survey.other_routes
+    is_divided = survey.condor.knob("BACKFILL_OTHER_ROUTES_JOBS").value.lower() not in ("", "false")
+    if names.lists("Backfill") and others and not is_divided:
+        problem = f"A job can match both the route {others[0]} and the kit's, and then takes whichever has room."
+        yield warning(problem, names.place, "Set BACKFILL_OTHER_ROUTES_JOBS to the REQUIREMENTS of your own routes.")
 
 
 def _sample(survey: Survey) -> Findings:
     """With none of the gateway's own files, which have checks of their own."""
     expected = {"partition": survey.queue_name.partition("@")[0], "cpus-per-task": "1", "mem": "100M", "time": "2"}
     try:
+        if evaluate(survey.condor, "BACKFILL_AWAITS_DOWNTIME", sample_job()) is True:
+            yield warning("No job is routed until a downtime is over.", orders.PATH, "See blahp-py downtime.")
+            return
         chain = survey.chain(Config())
         job = chain.grid_job(sample_job())
+        if value(job, "BackfillOtherRoute") is True:
+            return  # The check of the other routes speaks of that.
+        if text(job, "remote_JobAccountingGroup") in [group.name for group in survey.groups]:
+            del expected["partition"]
         if survey.is_hosted:
             job["GridResource"] = "batch slurm"  # No path of the login node goes into these options.
         options = chain.follow(job).translation.options

@@ -1,0 +1,184 @@
+"""`blahp-py downtime`"""
+
+import operator
+import time
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+from typing import Annotated
+
+import typer
+
+from blahp_py.admin.common.cluster import Cluster
+from blahp_py.admin.common.formats import Format, Row, print_rows
+from blahp_py.admin.common.htcondor import ConfigOption, HTCondor
+from blahp_py.admin.common.included_files import classad_string, reconfigure, replace_file
+from blahp_py.admin.common.orders import ReasonOption, give_orders
+from blahp_py.admin.common.output import JsonOption, print_line, warn
+from blahp_py.admin.common.slurm_changes import Command, print_commands, run_in_order
+from blahp_py.admin.common.subcommands import is_alone
+from blahp_py.admin.common.times import local_time, parse_coming_time
+from blahp_py.admin.waiting.chain import Chain
+from blahp_py.backfill import orders
+from blahp_py.backfill.downtime import CANCEL, KEEP, MAX_DOWNTIMES, POLICY, REFUSE, Downtime, downtimes, subject_for
+from blahp_py.config.loading import load_config
+from blahp_py.config.places import Places
+from blahp_py.errors import BadRequest, GatewayError
+from blahp_py.job.tag import Tag
+from blahp_py.ledger.records import Decision
+
+SCHEDD_FILE = orders.PATH.with_name("downtime.conf")
+"""job_router/condor/82-backfill-request.conf includes it."""
+LEFT_TO_SLURMS_ADMIN = 1
+KILL_SECONDS = 60
+"""As in the kit's BACKFILL_DEADLINE."""
+MAX_DAYS_AHEAD = 3 * 365
+_TIMES = "now, +2h, or a date as 2026-01-31 14:00."
+_TABLE: dict[str, Callable[[Row], object]] = {
+    "start": lambda row: local_time(row["starts_at"]),
+    "end": lambda row: local_time(row["ends_at"]),
+    "new pilots": lambda row: "refused" if row["refuses"] else "kept back",
+    **{name: operator.itemgetter(name) for name in ("by", "reason")},
+}
+
+command = typer.Typer(rich_markup_mode=None)
+
+
+@command.callback(invoke_without_command=True)
+def _downtime(context: typer.Context, as_json: JsonOption = False) -> None:
+    """Announce a time in which no pilot runs. By itself, it lists those that have not ended."""
+    if is_alone(context):
+        rows = [
+            {
+                "starts_at": each.start,
+                "ends_at": each.end,
+                "refuses": each.refuses,
+                "by": each.by,
+                "reason": each.reason,
+            }
+            for each in _announced()
+        ]
+        print_rows(Format.chosen(as_json, False), [], rows, _TABLE)
+
+
+@command.command()
+def announce(
+    start: Annotated[str, typer.Argument(metavar="START", help=_TIMES)],
+    end: Annotated[str, typer.Argument(metavar="END", help="Likewise. +2h counts from START.")],
+    reason: ReasonOption = "",
+    refuse: Annotated[bool, typer.Option("--refuse", help="Refuse new pilots meanwhile, and not keep them.")] = False,
+    spare_running: Annotated[bool, typer.Option("--spare-running", help="Let running pilots run into it.")] = False,
+    condor_config: ConfigOption = None,
+) -> None:
+    """Fit pilots to end before START, and start none until END."""
+    now, condor = time.time(), HTCondor(condor_config)
+    begins = int(parse_coming_time(start, now))
+    ends = int(parse_coming_time(end, begins))
+    _check(begins, ends, now)
+    give_orders(POLICY, REFUSE if refuse else KEEP, subject_for(begins), reason, until=ends)
+    _tell_the_schedd(condor)
+    print_line(f"No pilot starts from {local_time(begins)} to {local_time(ends)}.")
+    _fit_pilots_in_slurm(condor, _announced()[0].start - KILL_SECONDS, spare_running)
+
+
+@command.command()
+def cancel(
+    start: Annotated[str | None, typer.Argument(metavar="[START]", help="Needed if there are several.")] = None,
+    reason: ReasonOption = "",
+    condor_config: ConfigOption = None,
+) -> None:
+    """Call a downtime off, or end it early."""
+    announced = _announced()
+    meant = [each for each in announced if start is None or each.start == int(parse_coming_time(start, time.time()))]
+    if len(meant) != 1:
+        starts = ", ".join(f"'{local_time(each.start)}'" for each in announced)
+        raise BadRequest(f"Name the start of one downtime: {starts}." if announced else "No downtime is announced.")
+    give_orders(POLICY, CANCEL, subject_for(meant[0].start), reason, until=meant[0].end)
+    _tell_the_schedd(HTCondor(condor_config))
+    print_line(f"The downtime from {local_time(meant[0].start)} is off.")
+
+
+def _announced() -> list[Downtime]:
+    return downtimes(orders.read(orders.PATH), time.time())
+
+
+def _check(start: int, end: int, now: float) -> None:
+    if end <= max(start, now + 1):
+        raise BadRequest(f"The end, {local_time(end)}, must come after the start and after now.")
+    if end > now + MAX_DAYS_AHEAD * 86400:
+        raise BadRequest(f"The end must be within {MAX_DAYS_AHEAD} days.")
+    others = [each for each in _announced() if each.start != start]
+    for other in others:
+        if other.start < end and start < other.end:
+            raise BadRequest(
+                f"It overlaps the downtime from {local_time(other.start)}. Cancel that, or give its start."
+            )
+    if len(others) >= MAX_DOWNTIMES:
+        raise BadRequest(f"Up to {MAX_DOWNTIMES} downtimes can be announced.")
+
+
+def _tell_the_schedd(condor: HTCondor) -> None:
+    replace_file(SCHEDD_FILE, configuration(orders.read(orders.PATH), time.time()))
+    reconfigure(condor, "SUBMIT_REQUIREMENT_BackfillDowntime")
+
+
+def configuration(given: list[Decision], now: float) -> str:
+    """Each macro is an expression of the time, so that service resumes with nobody's help."""
+    announced = downtimes(given, now)
+
+    def by_time(value_of: Callable[[Downtime], object], otherwise: str = "undefined") -> str:
+        return "(" + "".join(f"time() < {each.end} ? {value_of(each)} : " for each in announced) + f"{otherwise})"
+
+    # A cancelled one counts too: the pilots that were fitted to it still have its deadline.
+    last_end = max((order.until for order in given if order.policy == POLICY), default=0)
+    macros = {
+        "DOWNTIME_START": by_time(operator.attrgetter("start")),
+        "DOWNTIME_END": by_time(operator.attrgetter("end")),
+        "DOWNTIME_REFUSES": by_time(operator.attrgetter("refuses"), "false"),
+        "DOWNTIME_REASON": by_time(lambda each: classad_string(each.reason)),
+        "DOWNTIME_MESSAGE": by_time(lambda each: classad_string(_message(each))),
+        "LAST_DOWNTIME_END": int(last_end),
+    }
+    return "# Written by `blahp-py downtime`.\n" + "".join(f"BACKFILL_{key} = {each}\n" for key, each in macros.items())
+
+
+def _message(downtime: Downtime) -> str:
+    until = f"this site is down until {datetime.fromtimestamp(downtime.end, UTC):%Y-%m-%d %H:%M} UTC"
+    return f"{until} ({downtime.reason})" if downtime.reason else until
+
+
+def _fit_pilots_in_slurm(condor: HTCondor, deadline: int, spare_running: bool) -> None:
+    """Those that were routed before now do not know of the downtime."""
+    config = load_config(Places.of_this_user())
+    try:
+        chain = Chain(condor, config)
+        commands = list(_fittings(chain, max(deadline, int(time.time()) + KILL_SECONDS), spare_running))
+        if chain.slurm.failure:
+            raise GatewayError(chain.slurm.failure)
+    except GatewayError as error:
+        warn(f"the pilots that are in Slurm already keep their time limits. {error}")
+        raise typer.Exit(LEFT_TO_SLURMS_ADMIN) from None
+    # A pilot can end or start meanwhile, so one failure is no reason to stop.
+    if left := [each for command in commands for each in run_in_order(Cluster(config), [command])]:
+        print_commands("To fit the pilots that are in Slurm already, have Slurm's admin run these:", left)
+        raise typer.Exit(LEFT_TO_SLURMS_ADMIN)
+
+
+def _fittings(chain: Chain, deadline: int, spare_running: bool) -> Iterator[Command]:
+    """A pending pilot that cannot meet the deadline leaves Slurm without having run, and is routed anew."""
+    ids: dict[tuple[str, str], list[str]] = {}
+    for job in filter(None, map(chain.grid_job, chain.jobs)):
+        listed = chain.slurm.listed(job)
+        tag = listed and Tag.parse(listed.name)
+        # Slurm reuses ids, so the name has to be this job's too.
+        if not (listed and job.gahp_id and tag and tag.condor_id == job.id):
+            continue
+        ends_in_time = listed.ends_at.isdecimal() and int(listed.ends_at) <= deadline
+        if listed.state == "PENDING":
+            ids.setdefault((job.gahp_id.cluster, "Deadline"), []).append(listed.id)
+        elif listed.state == "RUNNING" and not (spare_running or ends_in_time):
+            ids.setdefault((job.gahp_id.cluster, "EndTime"), []).append(listed.id)
+    for (cluster, key), numbers in ids.items():
+        which = "waiting" if key == "Deadline" else "running"
+        print_line(f"{len(numbers)} {which} pilots are to end by {local_time(deadline)}.")
+        selection = [f"--clusters={cluster}"] if cluster else []
+        yield ["scontrol", *selection, "update", f"JobId={','.join(numbers)}", f"{key}=uts{deadline}"]

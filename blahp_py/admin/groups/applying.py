@@ -1,0 +1,80 @@
+"""One change of the tree, carried to Slurm first, so that no route charges an account that is not there."""
+
+import dataclasses
+
+from blahp_py.admin.common.associations import Accounting
+from blahp_py.admin.common.cluster import Cluster
+from blahp_py.admin.common.htcondor import HTCondor
+from blahp_py.admin.common.included_files import reconfigure, replace_file
+from blahp_py.admin.common.mapfile import mapped_users
+from blahp_py.admin.common.output import warn
+from blahp_py.admin.common.slurm_changes import Command, run_in_order
+from blahp_py.admin.groups import routes, store
+from blahp_py.admin.groups.accounts import Accounts, why_shares_are_ignored
+from blahp_py.admin.groups.places import check_places, pilots_targets
+from blahp_py.backfill.groups import Tree
+from blahp_py.config.loading import Config
+from blahp_py.errors import BadRequest, GatewayError
+
+
+class Change:
+    def __init__(self, before: Tree, after: Tree, condor: HTCondor, config: Config) -> None:
+        self._before, self._after = before, after
+        self._condor, self._config = condor, config
+        self._users = list(mapped_users(condor))
+        self._cluster_names = sorted({target.cluster for target in pilots_targets(after, condor, config.settings)})
+        self._lacking: set[str] = set()
+        """The groups whose account some cluster does not have, or may not have."""
+        self._is_blind = False
+        self._warned: set[str] = set()
+
+    def commands(self) -> list[Command]:
+        """Raises BadRequest for a tree that Slurm must not get."""
+        return [command for name in self._cluster_names for command in self._commands(name)]
+
+    def carry_out(self, is_confirmed: bool) -> list[Command]:
+        """Returns what is left to Slurm's admin. `is_confirmed` says that they have done what cannot be seen."""
+        left = self.commands()
+        if left and not self._is_blind:
+            run_in_order(Cluster(self._config), left)
+            self._lacking.clear()
+            left = self.commands()
+        if is_confirmed and self._is_blind:
+            left, self._lacking = [], set()
+        self._save()
+        return left
+
+    def _commands(self, cluster_name: str) -> list[Command]:
+        cluster = Cluster(self._config, cluster_name)
+        try:
+            if self._condor.is_hosted:
+                raise GatewayError("Slurm is on the login node.")
+            check_places(self._after, self._before, cluster, self._config.settings)
+            self._warn_once(why_shares_are_ignored(cluster) if self._after else "")
+            return self._commands_by(cluster.accounting) if cluster.has_accounting else []
+        except BadRequest:
+            raise
+        except GatewayError as error:
+            self._warn_once(f"Slurm's accounts cannot be read. {error}")
+            self._is_blind = True
+            return self._commands_by(Accounting(cluster_name, lambda *_: []))
+
+    def _commands_by(self, database: Accounting) -> list[Command]:
+        accounts = Accounts(self._after, database, self._users)
+        accounts.check()
+        for group in self._after:
+            if any("add" in command for command in accounts.commands_for(group)):
+                self._lacking.add(group.name)
+        return accounts.commands(self._before)
+
+    def _save(self) -> None:
+        ready = [dataclasses.replace(each, has_account=True) for each in self._after if each.name not in self._lacking]
+        tree = self._after.with_groups(*ready)
+        store.write(tree)
+        replace_file(routes.PATH, routes.configuration(tree))
+        reconfigure(self._condor, "BACKFILL_JOBS_OF_A_ROUTE")
+
+    def _warn_once(self, message: str) -> None:
+        if message and message not in self._warned:
+            self._warned.add(message)
+            warn(message)

@@ -1,0 +1,1 @@
+"""Finds out why jobs wait, from the schedd, the routes and Slurm. `why`, `trace` and the metrics use it."""
