@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from blahp_py.errors import BadRequest
 from blahp_py.text import excerpt
 
-MAX_GROUPS = 100
-MAX_MEMBERS = 300
+MAX_GROUPS = 50
+MAX_MEMBERS = 100
+"""HTCondor's macros are text, so each use of a group's limit repeats the members."""
 MAX_NUMBER = 10**9 - 1
 
 LIMITS = ("max_idle", "max_running", "max_cores", "max_memory", "max_gpus", "max_minutes")
@@ -33,7 +34,7 @@ class Group:
     members: tuple[str, ...] = ()
     settings: Mapping[str, Setting] = field(default_factory=dict)
     has_account: bool = False
-    """Slurm is known to have the account. Until then, jobs that charged it would be held."""
+    """Slurm is known to have the account, with its users and its QOS. Until then, jobs that charged it would be held."""
 
     @property
     def parent(self) -> str:

@@ -69,6 +69,31 @@ def test_pilots_are_fitted_to_end_before_it():
     assert json.loads(downtime(schedd, "--json").stdout) == []
 
 
+@pytest.mark.site("dbd", "slurm", timeout=600)
+def test_no_pilot_that_was_routed_before_starts_in_it():
+    site.run(routes.KIT / "slurm/fence.sh", 2, "pilot")
+    slurm.configure("AccountingStorageEnforce=associations,limits")
+    schedd = routes.start_schedd("ce")
+    saving = "cat state >>/tmp/runs; trap 'echo saved >state; exit 85' TERM; echo run >>/tmp/runs; sleep 600 & wait"
+    resuming = schedd.submit(saving, "checkpoint_exit_code = 85", "transfer_checkpoint_files = state")
+    first, plain = slurm_job(schedd, resuming, "RUNNING"), slurm_job(schedd, schedd.submit("sleep 600"), "RUNNING")
+    unsent = schedd.submit("true")
+    await_reasons(schedd, unsent, submit_limit=1)
+
+    downtime(schedd, "announce", "now", "+1h", "--spare-running")
+    downtime(schedd, "announce", "+30d", "+1h")
+    assert end_of(plain) > time.time() + 20 * 3600
+    slurm.claim_nodes()
+    for job in resuming, unsent:
+        await_reasons(schedd, job, downtime=1)
+    assert (slurm.jobs("PENDING"), slurm.field(first, "RestartCnt")) == ([], "0")
+
+    site.run("scancel", "--user=hpc")
+    downtime(schedd, "cancel", json.loads(downtime(schedd, "--json").stdout)[0]["starts_at"])
+    site.wait(lambda: site.sh("cat /tmp/runs").split() == ["run", "saved", "run"], "the job to go on")
+    assert "within" in downtime(schedd, "announce", "+999999999w", "+0s", check=False).stderr
+
+
 @pytest.mark.site("slurm", timeout=600)
 def test_a_factory_is_told_the_reason_and_service_resumes_by_itself():
     schedd = routes.start_schedd("ce")

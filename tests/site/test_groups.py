@@ -12,6 +12,7 @@ from tests.support.portal import request, samples
 pytestmark = pytest.mark.both_suites
 
 LARGE_VOS = "atlas cms lhcb alice dune belle osg ligo virgo icecube juno ilc ops dteam fermilab gluex lsst clas12"
+WITHHELD = {"BatchProject": None, "BatchExtraSubmitArgs": None}
 IMITATION = ("universe = grid", "grid_resource = batch slurm", '+RoutedBy = "someone"')
 OWN_ROUTE = """
 JOB_ROUTER_ROUTE_NAMES = Gpu $(JOB_ROUTER_ROUTE_NAMES)
@@ -90,7 +91,10 @@ def test_why_follows_the_chain():
     await_reasons(schedd, schedd.submit("sleep 600", spool=False), partition=1)
     await_reasons(schedd, schedd.submit("true", user="pilot2", spool=False), site_cap=1)
 
-    schedd.configure("BACKFILL_MAX_JOBS = 100", "SLURM_GAHP = /bin/false")
+    schedd.configure("BACKFILL_MAX_JOBS = 20")
+    await_reasons(schedd, flood(schedd, 17), partition=16, job_cap=1)
+
+    schedd.configure("BACKFILL_MAX_JOBS = 100")
     site.run("condor_off", "-daemon", "JOB_ROUTER")
     site.wait(lambda: not condor.is_running("job_router"), "the router to stop")
     assert "JobRouterLog" in await_reasons(schedd, schedd.submit("true", spool=False), router=1)["router"]["remedy"]
@@ -205,19 +209,35 @@ def test_an_admin_who_may_not_run_sacctmgr_gets_the_commands():
     site.make_folder("/etc/blahp-py")
     site.run("chown", "hpc", "/etc/blahp-py")
     assert "Only an admin" in shares(condor.PLAIN, "set", "atlas", user="pilot", check=False).stderr
-    done = shares(condor.PLAIN, "set", "atlas", "share=75", "members=user:pilot", user="hpc", check=False)
+    site.sh("sacctmgr -i add qos slow")
+    done = shares(condor.PLAIN, "set", "atlas", "share=75", "members=user:pilot", "qos=slow", user="hpc", check=False)
     assert (done.returncode, ("atlas", "") in associations()) == (1, False)
     assert "PriorityWeightFairshare is 0" in done.stderr
 
     site.run("condor_reconfig")
     early = routes.routed_ad(condor.PLAIN, condor.submit("true"))
-    assert routes.pick(early, ["BatchProject"]) == {"BatchProject": None}
+    assert routes.pick(early, WITHHELD) == WITHHELD
 
     site.run("bash", "-e", input=done.stdout)
     shares(condor.PLAIN, "apply", user="hpc")
     site.run("condor_reconfig")
     assert associations()["atlas", ""][:2] == ["grid", "75"]
     site.wait(lambda: "batchproject" in routes.routed_ad(condor.PLAIN, condor.submit("true")), "the account's use")
+
+    assert shares(condor.PLAIN, "set", "atlas", "members+=user:pilot2", user="hpc", check=False).returncode == 1
+    site.run("condor_reconfig")
+    assert routes.pick(routes.routed_ad(condor.PLAIN, condor.submit("true", user="pilot2")), WITHHELD) == WITHHELD
+
+
+@pytest.mark.site("dbd", "slurm", "condor")
+def test_a_new_member_gets_the_fence_as_its_default_and_an_owner_does_not():
+    fence("pilot")
+    slurm.accounting(slurm.sbatch("true"), "State")
+    shares(condor.PLAIN, "set", "atlas", "members=vo:atlas")
+    assert "hpc runs jobs with no account" in shares(condor.PLAIN, "set", "x", "members=user:hpc", check=False).stderr
+    shares(condor.PLAIN, "set", "x", "members=user:pilot2")
+    assert site.sh("sacctmgr -nP list user pilot2 format=DefaultAccount") == "grid"
+    assert {account for account, user in associations() if user in ("pilot2", "hpc")} == {"grid", "atlas", "x"}
 
 
 @pytest.mark.site("slurm", shared=True)

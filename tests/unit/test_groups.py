@@ -128,6 +128,8 @@ def test_where_slurm_cannot_be_asked_every_command_is_given():
     commands = Accounts(tree, Accounting("", lambda *_: []), ["mapped"]).commands(Tree([]))
     assert [" ".join(command[2:]) for command in commands] == [
         "add account grid",
+        "add user mapped account=grid",
+        "add user x account=grid",
         "add account a parent=grid",
         "modify account where name=a set Fairshare=3",
         "add user mapped account=a",

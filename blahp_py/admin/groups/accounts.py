@@ -29,11 +29,29 @@ class Accounts:
                     f"Slurm's account {group.account} is not below {FENCE_ACCOUNT}, so it is left alone. "
                     f"Give the group another, as with: blahp-py shares set {group.name} account=grid-{group.name}"
                 )
+        if self._new_users:
+            owners = set(self._new_users).intersection(self._database.users_without_association(self._mapped_users))
+            if owners:
+                raise BadRequest(
+                    f"{min(owners)} runs jobs with no account, and would land behind the fence. "
+                    "If that is a grid user, run fence.sh for it first."
+                )
+
+    def is_ready(self, group: Group) -> bool:
+        """Whether Slurm would take the group's jobs."""
+        words = [word for each in self._tree.lineage(group) for command in self.commands_for(each) for word in command]
+        return not any(word.startswith("QOS+=") for word in words) and not any(
+            "add" in each for each in self.commands_for(group)
+        )
 
     def commands(self, before: Tree) -> list[Command]:
         """In an order that works. `before` tells which limits are ours to lift."""
         needs_fence = self._tree and not self._database.fenced_accounts
         fence = [[*_SACCTMGR, "add", "account", FENCE_ACCOUNT, *self._cluster]] if needs_fence else []
+        # A user's first account becomes its default, which would then pay for its jobs of no group.
+        fence += [
+            [*_SACCTMGR, "add", "user", user, *self._cluster, f"account={FENCE_ACCOUNT}"] for user in self._new_users
+        ]
         return fence + [command for group in self._tree for command in self.commands_for(group, before.get(group.name))]
 
     def commands_for(self, group: Group, before: Group | None = None) -> Iterator[Command]:
@@ -54,6 +72,11 @@ class Accounts:
         members = self._tree.members(group)
         named = {member.removeprefix("user:") for member in members if member.startswith("user:")}
         return sorted(named if len(named) == len(members) else named | self._grid_users)
+
+    @property
+    def _new_users(self) -> list[str]:
+        users = {user for group in self._tree for user in self.users_of(group)}
+        return sorted(user for user in users if not self._database.accounts_of(user))
 
     @property
     def _grid_users(self) -> set[str]:

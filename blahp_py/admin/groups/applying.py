@@ -12,7 +12,7 @@ from blahp_py.admin.common.slurm_changes import Command, run_in_order
 from blahp_py.admin.groups import routes, store
 from blahp_py.admin.groups.accounts import Accounts, why_shares_are_ignored
 from blahp_py.admin.groups.places import check_places, pilots_targets
-from blahp_py.backfill.groups import Tree
+from blahp_py.backfill.groups import Group, Tree
 from blahp_py.config.loading import Config
 from blahp_py.errors import BadRequest, GatewayError
 
@@ -35,10 +35,14 @@ class Change:
     def carry_out(self, is_confirmed: bool) -> list[Command]:
         """Returns what is left to Slurm's admin. `is_confirmed` says that they have done what cannot be seen."""
         left = self.commands()
-        if left and not self._is_blind:
-            run_in_order(Cluster(self._config), left)
-            self._lacking.clear()
-            left = self.commands()
+        # A new user is a grid user only after the first round, and then gets the VOs' accounts.
+        for _ in range(2):
+            if left and not self._is_blind:
+                failed = run_in_order(Cluster(self._config), left)
+                self._lacking.clear()
+                left = self.commands()
+                if failed:
+                    break
         if is_confirmed and self._is_blind:
             left, self._lacking = [], set()
         self._save()
@@ -63,13 +67,20 @@ class Change:
         accounts = Accounts(self._after, database, self._users)
         accounts.check()
         for group in self._after:
-            if any("add" in command for command in accounts.commands_for(group)):
+            if not (self._was_ready(group) if self._is_blind else accounts.is_ready(group)):
                 self._lacking.add(group.name)
         return accounts.commands(self._before)
 
+    def _was_ready(self, group: Group) -> bool:
+        """And needs nothing new."""
+        old = self._before.get(group.name)
+        if old is None or not group.has_account:
+            return False
+        has_same_qos = self._before.setting(old, "qos") == self._after.setting(group, "qos")
+        return has_same_qos and set(self._after.members(group)) <= set(self._before.members(old))
+
     def _save(self) -> None:
-        ready = [dataclasses.replace(each, has_account=True) for each in self._after if each.name not in self._lacking]
-        tree = self._after.with_groups(*ready)
+        tree = Tree([dataclasses.replace(each, has_account=each.name not in self._lacking) for each in self._after])
         store.write(tree)
         replace_file(routes.PATH, routes.configuration(tree))
         reconfigure(self._condor, "BACKFILL_JOBS_OF_A_ROUTE")

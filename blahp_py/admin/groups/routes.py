@@ -8,7 +8,7 @@ from blahp_py.backfill.groups import DEFAULTS, PLACES, Group, Setting, Tree
 PATH = orders.PATH.with_name("groups.conf")
 NUMBERED_ROUTES = 31
 _HEADER = "# Written by `blahp-py shares`, from groups.json. Do not edit it.\n"
-_IN_MACROS = ("max_cores", "max_memory", "max_gpus", "max_minutes", *DEFAULTS, *PLACES)
+_SIZES = ("max_cores", "max_memory", "max_gpus", "max_minutes", *DEFAULTS)
 
 # For each kind of member, most specific first, what a job's is.
 _MEMBER_IN_MACROS = {"subject": "$(BACKFILL_JOB_IDENTITY)", "user": "Owner", "vo": "$(BACKFILL_JOB_VO)"}
@@ -49,11 +49,21 @@ def _macros(tree: Tree) -> Iterator[tuple[str, str]]:
     choices += _member_lookups(_default_groups(tree), _MEMBER_IN_MACROS)
     yield "BACKFILL_GROUP", f"({' ?: '.join(choices)})"
 
-    tables = {name: {group.name: tree.setting(group, name) for group in tree} for name in _IN_MACROS}
-    tables["account"] = {group.name: group.account for group in tree if group.has_account}
-    for name, table in tables.items():
-        if entries := {group: value for group, value in table.items() if value is not None}:
-            yield f"BACKFILL_GROUP_{name.upper()}", _lookup(entries, '$(BACKFILL_GROUP) ?: ""')
+    # Admission refuses a job that names another's group before it looks at the size, so this shorter form will do.
+    named = _lookup({group.name: group.name for group in tree}, "$(BACKFILL_WISH)")
+    yield "BACKFILL_GROUP_IF_ADMITTED", f"({' ?: '.join([named, *choices[1:]])})"
+
+    for name in ("account", *_SIZES, *PLACES):
+        table = {group.name: value for group in tree if (value := _setting(tree, group, name)) is not None}
+        key = "$(BACKFILL_GROUP_IF_ADMITTED)" if name in _SIZES else "$(BACKFILL_GROUP)"
+        if table:
+            yield f"BACKFILL_GROUP_{name.upper()}", _lookup(table, f'{key} ?: ""')
+
+
+def _setting(tree: Tree, group: Group, name: str) -> Setting | None:
+    if name in ("account", "qos") and not group.has_account:
+        return None
+    return group.account if name == "account" else tree.setting(group, name)
 
 
 def _group_of_job(tree: Tree) -> str:

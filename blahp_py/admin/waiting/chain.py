@@ -19,6 +19,7 @@ from blahp_py.job.status import JobStatus
 
 # A route at its cap is a few jobs short of it between two polls.
 NEARLY_FULL = 0.9
+SITE_IS_FULL = 0.98
 
 
 class Verdict(NamedTuple):
@@ -76,13 +77,16 @@ class Chain:
             return _downtime()
         routes = [self._schedd.routes[name] for name in request.routes]
         if not routes:
-            return Wait(Reason.NO_ROUTE, "No route takes it.", "Run blahp-py doctor, and see JOB_ROUTER_ROUTE_NAMES.")
-        if _is_full(len(self._copies), self._schedd.max_routed_jobs):
-            cause = f"{len(self._copies)} jobs are routed, of {self._schedd.max_routed_jobs} for the whole site."
-            return Wait(Reason.SITE_CAP, cause, "It moves on as others end. The cap is BACKFILL_MAX_JOBS.")
+            remedy = (
+                "Run blahp-py doctor. If it came for a route of your own that is gone, it has to be submitted again."
+            )
+            return Wait(Reason.NO_ROUTE, "No route takes it.", remedy)
         caps = [self._cap(route, request) for route in routes]
         if all(caps) and caps[0]:
             return caps[0]
+        if 0 <= SITE_IS_FULL * self._schedd.max_routed_jobs <= len(self._copies):
+            cause = f"{len(self._copies)} jobs are routed, of {self._schedd.max_routed_jobs} for the whole site."
+            return Wait(Reason.SITE_CAP, cause, "It moves on as others end. The cap is BACKFILL_MAX_JOBS.")
         remedy = f"If that lasts for more than a poll, see {self._condor.knob('JOB_ROUTER_LOG', 'JOB_ROUTER').value}."
         return Wait(Reason.ROUTER, "Its route has room, and the JobRouter has not taken it yet.", remedy)
 
@@ -100,6 +104,10 @@ class Chain:
         others = {_submitter(copy.request) for copy in copies} - {_submitter(request)}
         if others and route.name.removeprefix("Backfill").isdecimal():
             remedy = f"It shares the route with {min(others)}. Make either one a group, with blahp-py shares set."
+            if not request.has_route_number:
+                remedy = (
+                    "All jobs from before the routes' upgrade share one route. One that is submitted again does not."
+                )
             return wait._replace(remedy=remedy)
         return wait
 
@@ -131,7 +139,9 @@ class Chain:
             return Wait(Reason.GRIDMANAGER, "The gridmanager finds that Slurm does not answer.", "See scontrol ping.")
         log = f"{self._condor.knob('LOG').value}/GridmanagerLog.{request.user}"
         remedy = f"If that lasts for more than a minute, run blahp-py doctor, and see {log}."
-        return Wait(Reason.GRIDMANAGER, "The gridmanager has not handed it to Slurm yet.", remedy)
+        return Wait(
+            Reason.GRIDMANAGER, "It is on its way from the gridmanager, or Slurm takes no more jobs for now.", remedy
+        )
 
     def _in_slurm(self, job: Job, listed: Listed) -> Wait:
         wait = of_slurms_reason(listed.reason, listed.account, listed.partition)

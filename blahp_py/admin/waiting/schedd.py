@@ -24,7 +24,7 @@ _OWN = re.compile(r"^(ClusterId|ProcId|RoutedFromJobId|GridJobId) = \"?(.*?)\"?$
 _READ = (
     "ClusterId ProcId RoutedFromJobId GridJobId JobUniverse JobStatus Owner RouteName HoldReason HoldReasonCode "
     "GridResourceUnavailableTime remote_VirtualOrganisation remote_Queue remote_NodeNumber remote_RequestMemory "
-    "remote_GPUNumber remote_WholeNodes"
+    "remote_GPUNumber remote_WholeNodes remote_BatchExtraSubmitArgs"
 )
 _MACROS = (
     "REFUSAL", "REASON", "AWAITS_DOWNTIME", "VO", "GROUP", "CORES", "MEMORY", "GPUS", "WHOLE_NODE",
@@ -53,6 +53,9 @@ class Request(NamedTuple):
     queue: str
     routes: tuple[str, ...]
     """Those that would take it, in order. For a routed copy, the one that made it."""
+    extra_arguments: str
+    has_route_number: bool
+    """False for a job that was queued under an earlier release's routes, or left to a route of the site's own."""
     refusal: str = ""
     awaits_downtime: bool = False
     finds_slurm_down: bool = False
@@ -139,6 +142,8 @@ class Schedd:
             ),
             queue=text(ad, "remote_Queue"),
             routes=(text(ad, "RouteName"),),
+            extra_arguments=text(ad, "remote_BatchExtraSubmitArgs"),
+            has_route_number=value(ad, "BackfillRoute") not in (None, -1),
             finds_slurm_down=bool(value(ad, "GridResourceUnavailableTime")),
         )
         return request if is_grid_job else self._as_the_kit_reads_it(request, ad)

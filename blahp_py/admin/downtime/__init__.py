@@ -17,7 +17,7 @@ from blahp_py.admin.common.output import JsonOption, print_line, warn
 from blahp_py.admin.common.slurm_changes import Command, print_commands, run_in_order
 from blahp_py.admin.common.subcommands import is_alone
 from blahp_py.admin.common.times import local_time, parse_coming_time
-from blahp_py.admin.waiting.chain import Chain
+from blahp_py.admin.downtime.fitting import fit_pilots
 from blahp_py.backfill import orders
 from blahp_py.backfill.downtime import CANCEL, KEEP, MAX_DOWNTIMES, POLICY, REFUSE, Downtime, downtimes, subject_for
 from blahp_py.config.loading import load_config
@@ -29,8 +29,6 @@ from blahp_py.ledger.records import Decision
 SCHEDD_FILE = orders.PATH.with_name("downtime.conf")
 """job_router/condor/82-backfill-request.conf includes it."""
 LEFT_TO_SLURMS_ADMIN = 1
-KILL_SECONDS = 60
-"""As in the kit's BACKFILL_DEADLINE."""
 MAX_DAYS_AHEAD = 3 * 365
 _TIMES = "now, +2h, or a date as 2026-01-31 14:00."
 _TABLE: dict[str, Callable[[Row], object]] = {
@@ -77,7 +75,7 @@ def announce(
     give_orders(POLICY, REFUSE if refuse else KEEP, subject_for(begins), reason, until=ends)
     _tell_the_schedd(condor)
     print_line(f"No pilot starts from {local_time(begins)} to {local_time(ends)}.")
-    _fit_pilots_in_slurm(condor, _announced()[0].start - KILL_SECONDS, spare_running)
+    _fit_routed_pilots(condor, cut_at=None if spare_running else begins)
 
 
 @command.command()
@@ -102,10 +100,10 @@ def _announced() -> list[Downtime]:
 
 
 def _check(start: int, end: int, now: float) -> None:
-    if end <= max(start, now + 1):
+    if max(abs(start - now), abs(end - now)) > MAX_DAYS_AHEAD * 86400:
+        raise BadRequest(f"The start and the end must be within {MAX_DAYS_AHEAD} days of now.")
+    if end <= max(start, now + 5):
         raise BadRequest(f"The end, {local_time(end)}, must come after the start and after now.")
-    if end > now + MAX_DAYS_AHEAD * 86400:
-        raise BadRequest(f"The end must be within {MAX_DAYS_AHEAD} days.")
     others = [each for each in _announced() if each.start != start]
     for other in others:
         if other.start < end and start < other.end:
@@ -146,39 +144,12 @@ def _message(downtime: Downtime) -> str:
     return f"{until} ({downtime.reason})" if downtime.reason else until
 
 
-def _fit_pilots_in_slurm(condor: HTCondor, deadline: int, spare_running: bool) -> None:
-    """Those that were routed before now do not know of the downtime."""
-    config = load_config(Places.of_this_user())
+def _fit_routed_pilots(condor: HTCondor, cut_at: int | None) -> None:
     try:
-        chain = Chain(condor, config)
-        commands = list(_fittings(chain, max(deadline, int(time.time()) + KILL_SECONDS), spare_running))
-        if chain.slurm.failure:
-            raise GatewayError(chain.slurm.failure)
+        left = fit_pilots(condor, _announced()[0].start, cut_at)
     except GatewayError as error:
         warn(f"the pilots that are in Slurm already keep their time limits. {error}")
         raise typer.Exit(LEFT_TO_SLURMS_ADMIN) from None
-    # A pilot can end or start meanwhile, so one failure is no reason to stop.
-    if left := [each for command in commands for each in run_in_order(Cluster(config), [command])]:
+    if left:
         print_commands("To fit the pilots that are in Slurm already, have Slurm's admin run these:", left)
         raise typer.Exit(LEFT_TO_SLURMS_ADMIN)
-
-
-def _fittings(chain: Chain, deadline: int, spare_running: bool) -> Iterator[Command]:
-    """A pending pilot that cannot meet the deadline leaves Slurm without having run, and is routed anew."""
-    ids: dict[tuple[str, str], list[str]] = {}
-    for job in filter(None, map(chain.grid_job, chain.jobs)):
-        listed = chain.slurm.listed(job)
-        tag = listed and Tag.parse(listed.name)
-        # Slurm reuses ids, so the name has to be this job's too.
-        if not (listed and job.gahp_id and tag and tag.condor_id == job.id):
-            continue
-        ends_in_time = listed.ends_at.isdecimal() and int(listed.ends_at) <= deadline
-        if listed.state == "PENDING":
-            ids.setdefault((job.gahp_id.cluster, "Deadline"), []).append(listed.id)
-        elif listed.state == "RUNNING" and not (spare_running or ends_in_time):
-            ids.setdefault((job.gahp_id.cluster, "EndTime"), []).append(listed.id)
-    for (cluster, key), numbers in ids.items():
-        which = "waiting" if key == "Deadline" else "running"
-        print_line(f"{len(numbers)} {which} pilots are to end by {local_time(deadline)}.")
-        selection = [f"--clusters={cluster}"] if cluster else []
-        yield ["scontrol", *selection, "update", f"JobId={','.join(numbers)}", f"{key}=uts{deadline}"]
