@@ -34,7 +34,7 @@ class Group:
     members: tuple[str, ...] = ()
     settings: Mapping[str, Setting] = field(default_factory=dict)
     has_account: bool = False
-    """Slurm is known to have the account, with its users and its QOS. Until then, jobs that charged it would be held."""
+    """Slurm is known to have it, with its users and QOS. Until then, jobs that charged it would be held."""
 
     @property
     def parent(self) -> str:

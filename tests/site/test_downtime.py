@@ -72,6 +72,7 @@ def test_pilots_are_fitted_to_end_before_it():
 @pytest.mark.site("dbd", "slurm", timeout=600)
 def test_no_pilot_that_was_routed_before_starts_in_it():
     site.run(routes.KIT / "slurm/fence.sh", 2, "pilot")
+    site.sh("sacctmgr -i add account owners && sacctmgr -i add user hpc account=owners")
     slurm.configure("AccountingStorageEnforce=associations,limits")
     schedd = routes.start_schedd("ce")
     saving = "cat state >>/tmp/runs; trap 'echo saved >state; exit 85' TERM; echo run >>/tmp/runs; sleep 600 & wait"

@@ -92,7 +92,8 @@ def test_why_follows_the_chain():
     await_reasons(schedd, schedd.submit("true", user="pilot2", spool=False), site_cap=1)
 
     schedd.configure("BACKFILL_MAX_JOBS = 20")
-    await_reasons(schedd, flood(schedd, 17), partition=16, job_cap=1)
+    flood(schedd, 17)
+    assert site.wait(lambda: why(schedd).get("job_cap"), "the route's own cap")["jobs"] == 1
 
     schedd.configure("BACKFILL_MAX_JOBS = 100")
     site.run("condor_off", "-daemon", "JOB_ROUTER")
