@@ -20,8 +20,6 @@ from blahp_py.job.tag import Tag
 
 KILL_SECONDS = 60
 """As in the kit's BACKFILL_DEADLINE."""
-HOLD_REASON = "It is routed anew for a downtime, or it could not end before its deadline."
-"""job_router/condor/83-backfill-admission.conf releases it by these words."""
 
 
 def fit_pilots(condor: HTCondor, next_start: int, cut_at: int | None) -> list[Command]:
@@ -71,7 +69,7 @@ def _update(cluster: str, numbers: list[str], change: str) -> Command:
 
 
 def _route_anew(condor: HTCondor, copies: list[Job]) -> None:
-    """They wait in the gridmanager or the gateway, where their request can no longer be changed."""
+    """Their request can no longer be changed. The router takes the job of a copy that is removed again."""
     if copies:
-        jobs = [copy.routed_from for copy in copies]
-        run_tool("condor_hold", "-reason", HOLD_REASON, *jobs, env=condor.environment, check=False)
+        ids = [copy.id for copy in copies]
+        run_tool("condor_rm", "-reason", "routed anew for a downtime", *ids, env=condor.environment, check=False)
