@@ -80,7 +80,7 @@ def assert_an_owner_preempts_a_pilot(*owners_options):
     site.wait(ready.exists, "the pilot's start")
     owner = slurm.sbatch("sleep 600", "-w", "n1", "--exclusive", *owners_options)
     slurm.await_state(owner, "RUNNING")
-    assert warned.exists()
+    site.wait(warned.exists, "the pilot to note its signal")  # Under GANG, the owner can start first.
     return owner
 
 
