@@ -222,3 +222,8 @@ def test_an_unheard_of_state_is_not_an_end():
         assert [gahp.status(job)["JobStatus"] for _ in range(2)] == [RUNNING, RUNNING]
         site.write("/tmp/rewrite", "d")
         assert gahp.final_status(job)["ExitCode"] == 9
+
+
+def test_a_job_ends_though_the_batch_scripts_helper_is_killed(gahp):
+    status = gahp.run(ads.job_ad("until pkill -KILL -P $PPID -f slurm_script; do sleep 0.1; done; exit 3"))
+    assert status["ExitCode"] == 3

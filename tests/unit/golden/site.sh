@@ -236,7 +236,7 @@ await_payload() {
     while is_running; do
         { trap 'echo >&"$blahp_polled"' EXIT; poll; } &
         disown $!
-        read -r -u "$blahp_polled"
+        read -r -t 30 -u "$blahp_polled" # It times out only if the subshell was killed, as for lack of memory.
     done
     trap '' "${blahp_signals[@]}"
     restore
