@@ -205,7 +205,7 @@ def test_faults_of_htcondor_and_of_the_gateway():
     site.write(SITE_SCRIPT, "true\nif then\n")
     Report().expect(
         ("gahp fault", "cannot run", "/root/"),
-        ("routes fault", "gets 9000M", "After Big"),
+        ("routes fault", "gets 9000M", "TRANSFORM_Big"),
         ("policies fault", "idle cap", "> 1800"),
         ("policies fault", "10080 minutes", "REMOVE_CLAUSE_4 = JobStatus"),
         ("routes fault", "cannot be released", "RELEASE_ON_HOLD = true"),

@@ -271,9 +271,12 @@ def test_a_sites_own_route_works_and_lets_no_submitter_choose(host):
 
 
 @pytest.mark.site("slurm", shared=True)
-def test_a_list_of_routes_that_names_only_backfill_still_routes():
-    schedd = routes.start_schedd("plain", "JOB_ROUTER_ROUTE_NAMES = Backfill")
-    assert routes.routed_ad(schedd, schedd.submit("true", "+xcount = 2"))["nodenumber"] == 2
+def test_lists_that_a_site_has_replaced_still_route():
+    own_transform = [f"JOB_ROUTER_{when}_ROUTE_TRANSFORM_NAMES = Mine" for when in ("PRE", "POST")]
+    own_transform.append("JOB_ROUTER_TRANSFORM_Mine = SET remote_RequestMemory 900")
+    schedd = routes.start_schedd("plain", "JOB_ROUTER_ROUTE_NAMES = Backfill", *own_transform)
+    ad = routes.routed_ad(schedd, schedd.submit("true", "+xcount = 2"))
+    assert (ad["nodenumber"], ad["requestmemory"]) == (2, 900)
     Report(env=schedd.environment).expect(("groups warning", "share one route", "JOB_ROUTER_ROUTE_NAMES"))
 
 

@@ -75,10 +75,10 @@ def schedd(survey: Survey) -> Findings:
 def _release(survey: Survey) -> Findings:
     """An upgrade does not touch the site's copies."""
     folder = Path(survey.knob_place("JOB_ROUTER_ROUTE_Backfill")).parent
-    shipped = sorted(shipped_folder("job_router").glob("condor/8[1-9]-*.conf"))
+    shipped = sorted(shipped_folder("job_router").glob("condor/*.conf"))[1:]  # The first has the site's settings.
     copies = {folder / path.name: path.read_bytes().split() for path in shipped}
     if old := [copy for copy, words in copies.items() if copy.is_file() and copy.read_bytes().split() != words]:
-        fix = f"Run blahp-py init kit, and cp kit/condor/8[1-9]-*.conf {folder}. Put your own lines in a later file."
+        fix = f"Run blahp-py init kit, and cp kit/condor/{{8[1-9],zz}}-*.conf {folder}. Keep your lines elsewhere."
         yield warning(f"{len(old)} of the route's files are not this release's.", old[0], fix)
 
 
@@ -141,4 +141,5 @@ def _sample(survey: Survey) -> Findings:
 
 def _last_rule(survey: Survey) -> str:
     later = survey.condor.knob("JOB_ROUTER_POST_ROUTE_TRANSFORM_NAMES", "JOB_ROUTER")
-    return later.place or survey.knob_place("JOB_ROUTER_ROUTE_Backfill")
+    names = [name for name in later.words if not name.startswith("Backfill")]
+    return survey.knob_place(f"JOB_ROUTER_TRANSFORM_{names[-1]}" if names else "JOB_ROUTER_ROUTE_Backfill")
