@@ -1,14 +1,18 @@
 """`blahp-py serve`"""
 
 import importlib.util
+import json
 import logging
+import sys
 import syslog
 from typing import Annotated
 
 import typer
 
+from blahp_py.admin.common.tools import run_tool
 from blahp_py.archive.database import Archive
 from blahp_py.errors import GatewayError
+from blahp_py.portal.waiting import Waiting
 from blahp_py.text import printable
 
 LIBRARIES = ("prometheus_client", "starlette", "uvicorn")
@@ -30,14 +34,20 @@ def command(
     _start_logging(to_syslog)
     try:
         _require_libraries()
-        from blahp_py.admin.waiting.summaries import waiting_jobs
         from blahp_py.portal.server import serve  # `--help` works without the extra
 
-        serve(Archive.named(url), listen, metrics_listen, waiting_jobs)
+        serve(Archive.named(url), listen, metrics_listen, _waiting_jobs)
     except (GatewayError, OSError) as error:
         if to_syslog:
             syslog.syslog(syslog.LOG_ERR, printable(f"cannot start: {error}"))
         raise
+
+
+def _waiting_jobs() -> list[Waiting]:
+    """In a process of its own, because HTCondor's library changes the environment, and a job's ad can crash it."""
+    this_program = sys.orig_argv[1 : len(sys.orig_argv) - len(sys.argv) + 1]
+    answer = json.loads(run_tool(sys.executable, *this_program, "why", "--json").stdout)
+    return [Waiting(*(each[name] for name in Waiting._fields)) for each in answer["waiting"]]
 
 
 def _require_libraries() -> None:

@@ -82,11 +82,12 @@ class Metrics(Collector):
 
     def _of_waiting_jobs(self) -> Iterator[Metric]:
         names, gateway = ["gateway", "vo", "reason"], self._archive.gateway
-        jobs = [((*self._vos.labels(gateway, job.vo), job.reason), job.has_room) for job in self._waiting_loop.latest]
-        waiting = _sums((labels, 1) for labels, _ in jobs)
+        jobs = [((*self._vos.labels(gateway, job.vo), job.reason), job) for job in self._waiting_loop.latest]
+        waiting = _sums((labels, each.jobs) for labels, each in jobs)
         yield _gauge("waiting_jobs", "Jobs that wait, in the schedd or in Slurm, by the reason.", names, waiting)
         what = "Those of them for which a node of their partition has enough idle cores."
-        yield _gauge("waiting_jobs_beside_idle_cores", what, names, _sums(jobs))
+        beside = _sums((labels, each.beside_idle_cores) for labels, each in jobs)
+        yield _gauge("waiting_jobs_beside_idle_cores", what, names, beside)
 
     def _stored(self) -> Iterator[Metric]:
         # Gateways that share an archive each report on themselves, so that a sum counts every job once.

@@ -17,14 +17,14 @@ PAUSE_SECONDS = 60
 class Waiting(NamedTuple):
     vo: str
     reason: str
-    has_room: bool
-    """A node of the job's partition could take it now."""
+    jobs: int
+    beside_idle_cores: int
 
 
 class WaitingLoop:
     def __init__(self, look: Callable[[], list[Waiting]], sync_loop: SyncLoop) -> None:
         self.latest: list[Waiting] = []
-        """One for each job. Empty while the schedd cannot be asked."""
+        """Empty while the schedd cannot be asked."""
         self._look, self._sync_loop = look, sync_loop
         self._stopping = threading.Event()
         self._failure = ""

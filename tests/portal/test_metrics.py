@@ -28,7 +28,7 @@ def sync_loop(gateway):
 
 @pytest.fixture
 def scrape(gateway, sync_loop):
-    jobs = [Waiting("cms", "idle_cap", has_room=True), *[Waiting("cms", "idle_cap", has_room=False)] * 2]
+    jobs = [Waiting("cms", "idle_cap", 1, 1), Waiting("cms", "idle_cap", 2, 0)]
     waiting_loop = WaitingLoop(lambda: jobs, sync_loop)
     waiting_loop.step()
     metrics = Metrics(gateway.archive, sync_loop, waiting_loop)

@@ -47,14 +47,15 @@ def accounting(job, *columns):
     """Waits until accounting has the job's end, and returns `sacct`'s columns as a dict. Needs the part "dbd"."""
 
     def ended():
-        wanted = ",".join(("End", "JobName", *columns))
+        wanted = ",".join(("End", *columns, "JobName"))
         rows = [
-            line.split("|") for line in site.run("sacct", "-nP", *_selection(job), "-o", wanted).stdout.splitlines()
+            line.split("|", len(columns) + 1)
+            for line in site.run("sacct", "-nP", *_selection(job), "-o", wanted).stdout.splitlines()
         ]
         # The job's CPU times are sums over its steps, so those must have ended too.
         # Slurm 22.05 can store the end of a short job first, as root's "allocation", and who ran it seconds later.
-        is_whole = rows and all(end != "Unknown" and name != "allocation" for end, name, *_ in rows)
-        return is_whole and dict(zip(columns, rows[0][2:], strict=True))
+        is_whole = rows and all(end != "Unknown" and name != "allocation" for end, *_, name in rows)
+        return is_whole and dict(zip(columns, rows[0][1:-1], strict=True))
 
     return site.wait(ended, f"the end of job {job} in accounting")
 

@@ -52,13 +52,22 @@ def _waits(jobs: list[Job]) -> list[Wait | None]:
     ids = [_waiting_id(job) for job in jobs]
     found = {}
     if any(ids):
-        from blahp_py.admin.waiting.summaries import waits_of  # Slow to import
-
         try:
-            found = waits_of(set(ids))
+            found = _ask_why(set(ids))
         except GatewayError as error:
             warn(f"why the job waits is not known. {error}")
     return [found.get(each) for each in ids]
+
+
+def _ask_why(job_ids: set[str]) -> dict[str, Wait | None]:
+    # These are slow to import.
+    from blahp_py.admin.common.htcondor import HTCondor
+    from blahp_py.admin.waiting.chain import Chain
+    from blahp_py.config.loading import load_config
+    from blahp_py.config.places import Places
+
+    chain = Chain(HTCondor(None), load_config(Places.of_this_user()))
+    return {job.id: chain.verdict(job).wait for job in chain.jobs if job.id in job_ids}
 
 
 def _waiting_id(job: Job) -> str:
