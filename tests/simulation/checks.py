@@ -104,7 +104,7 @@ class Checks:
         self._require(not (job.running and job.running.owner is run), "harm", "a running job's files are deleted", job)
         if run.is_wanted and not run.struck_by and not run.folder.is_withdrawn and run.has_id:
             self._require(not run.is_live, "harm", "a waiting job's files are deleted", job)
-            is_owed = run.own_end and not run.was_given_up
+            is_owed = run.own_end and not run.was_given_up and job.directory in job.schedd.queue
             self._require(not is_owed or job.output_of is run, "harm", "output is deleted before it is back", job)
 
     def on_checkpoint_removal(self, run):

@@ -95,7 +95,8 @@ class Schedd:
             job.has_lost_its_id |= not keeps_its_id and any(each.has_id and not each.was_told for each in job.tries)
             if job in saved:
                 self._restore_job(job, *saved[job])
-            elif job.directory not in history:
+            elif job.directory not in history or job.status not in (COMPLETED, REMOVED):
+                # The second: an older backup had brought it back to life, and this history says nothing of that life.
                 job.is_forgotten = True
         self.queue, self.history = {job.directory: job for job in saved}, history
 
