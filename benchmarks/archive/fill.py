@@ -33,7 +33,7 @@ _STEPS = """(SELECT 0 AS delay, 'created' AS kind UNION ALL SELECT 1, 'submitted
     UNION ALL SELECT 3660, 'ended') AS steps"""
 _DAILY_TOTALS = """INSERT INTO daily_totals SELECT CAST(ended_at AS BIGINT) / 86400, gateway, username, vo, cluster,
     outcome, count(*), sum(CASE outcome WHEN 'exited' THEN 1 ELSE 0 END), sum(cores * wall_seconds), count(*),
-    sum(started_at - created_at), sum(CASE outcome WHEN 'exited' THEN cores * wall_seconds ELSE 0 END)
+    sum(started_at - created_at), sum(CASE outcome WHEN 'exited' THEN cores * wall_seconds ELSE 0 END), 0
     FROM attempts GROUP BY 1, 2, 3, 4, 5, 6"""
 
 
