@@ -31,6 +31,7 @@ REQUEST_SECONDS = 60
 HISTORY_SECONDS = 20
 START_SECONDS = 20
 GLANCE_SECONDS = 0.25
+UPDATE_PAUSES = (0.25, 0.5, 1, 2)
 _NO_SUCH_JOB = re.compile(r"Invalid job id specified|already completing or completed|already finished")
 _NOT_PENDING = re.compile(f"no longer pending|{_NO_SUCH_JOB.pattern}")
 
@@ -94,18 +95,18 @@ class Commands:
                 raise
 
     async def hold(self, cluster: str, slurm_id: str) -> None:
-        await self._scontrol(cluster, "uhold", slurm_id)
+        await self._change_job(cluster, "uhold", slurm_id)
 
     async def release(self, cluster: str, slurm_id: str) -> None:
-        await self._scontrol(cluster, "release", slurm_id)
+        await self._change_job(cluster, "release", slurm_id)
 
     async def requeue(self, cluster: str, slurm_id: str, held: bool) -> None:
         if held:
-            await self._scontrol(cluster, "update", f"JobId={slurm_id}", "Requeue=1")
+            await self._change_job(cluster, "update", f"JobId={slurm_id}", "Requeue=1")
         await self._scontrol(cluster, "requeuehold" if held else "requeue", slurm_id)
 
     async def set_time_limit(self, cluster: str, slurm_id: str, limit: str) -> None:
-        await self._scontrol(cluster, "update", f"JobId={slurm_id}", f"TimeLimit={limit}")
+        await self._change_job(cluster, "update", f"JobId={slurm_id}", f"TimeLimit={limit}")
 
     async def waiting_jobs(self, cluster: str) -> list[WaitingJob]:
         fields = ",".join(f"{field}:{self._separator}" for field in output.WAITING_FIELDS)
@@ -128,6 +129,14 @@ class Commands:
         command = ["sacctmgr", "--noheader", "--parsable2", "list", "user", user_name(), "format=DefaultAccount"]
         command += [f"cluster={cluster}"] if cluster else []
         return await self._run(command, lambda lines: next(iter(lines), "").strip(), HISTORY_SECONDS)
+
+    async def _change_job(self, cluster: str, *arguments: str) -> None:
+        """While it hands a new or requeued job to accounting, Slurm refuses a change in the words for a full queue."""
+        for pause in UPDATE_PAUSES:
+            with contextlib.suppress(QueueFull):
+                return await self._scontrol(cluster, *arguments)
+            await asyncio.sleep(pause)
+        return await self._scontrol(cluster, *arguments)
 
     async def _scontrol(self, cluster: str, *arguments: str) -> None:
         await self._run(["scontrol", *_on(cluster), *arguments], list)

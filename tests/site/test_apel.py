@@ -57,7 +57,7 @@ def end_jobs_in_every_way(gahp):
     time.sleep(2)
     slurm.claim_nodes("n1", seconds=1)
     gahp.cancel(removed)
-    site.run("scontrol", "update", f"JobId={slurm.job_id(requeued)}", "Requeue=1")
+    slurm.update(requeued, "Requeue=1")
     site.run("scontrol", "requeuehold", slurm.job_id(requeued))
     for job in completed, preempted, greedy:
         gahp.final_status(job)

@@ -88,9 +88,7 @@ def test_a_child_can_save_when_the_time_limit_ends_its_wrapper(gahp):
     ad = ads.job_ad("bash child.sh; true", files={"child.sh": child}, TransferInput="child.sh", BatchRuntime=3600)
     job = gahp.submit(ad)
     guests.await_flag("timed")
-    # Slurm refuses an end that has passed by the time it is told.
-    shorten = ["scontrol", "update", f"JobId={slurm.job_id(job)}", "EndTime=now+1"]
-    site.wait(lambda: site.run(*shorten, check=False).returncode == 0, "Slurm to shorten the job")
+    slurm.update(job, "EndTime=now+1")
     assert "time limit" in gahp.final_status(job)["ExitReason"]
     assert ads.output(ad, "state") == "saved\n"
 

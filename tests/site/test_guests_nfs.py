@@ -50,7 +50,7 @@ def test_a_full_disk_that_holds_only_the_output_is_no_success(gahp, small):
 def test_a_disk_that_fills_before_the_job_starts_holds_the_job(gahp, small):
     job = gahp.submit(ads.job_ad("echo text", folder=small, Queue="parked"))
     faults.fill_disk(guests.on_server(small))
-    site.run("scontrol", "update", f"JobId={slurm.job_id(job)}", "Partition=backfill")
+    slurm.update(job, "Partition=backfill")
     status = gahp.final_status(job)
     assert status["JobStatus"] == HELD, status
     assert "full disk" in status["HoldReason"]

@@ -91,7 +91,7 @@ def test_neither_preemption_nor_a_broken_payload_blocks_a_node_and_a_failure_to_
     site.run("scontrol", "update", "PartitionName=backfill", "State=DOWN")
     doomed = run_on(gahp, "n4", "true", 2)
     for job in doomed:  # As on a node that has lost the jobs' file system
-        site.run("scontrol", "update", f"JobId={slurm.job_id(job)}", "StdOut=/not/mounted")
+        slurm.update(job, "StdOut=/not/mounted")
     site.run("scontrol", "update", "PartitionName=backfill", "State=UP")
     site.wait(lambda: gahp.status(waiting) and excluded(waiting) == "n4", "the block", seconds=120)
     assert history() == [("block", "n4")]
@@ -126,8 +126,7 @@ def test_orders_of_admins_and_monitors_reach_new_and_pending_jobs(gahp):
     await_excluded({atlas: "n[1-4]"})
     nodes("unblock", "n[1-4]", "--reason", "all is well")
     await_excluded({cms: "", atlas: "", far: "m1"})
-    move = ["scontrol", "update", f"JobId={slurm.job_id(atlas)}", "Partition=backfill"]
-    site.wait(lambda: site.run(*move, check=False).returncode == 0, "Slurm to move the job")
+    slurm.update(atlas, "Partition=backfill")
     assert gahp.final_status(atlas)["ExitCode"] == 0
 
     site.run("sacctmgr", "-i", "add", "account", "physics")

@@ -68,12 +68,10 @@ def test_every_end_is_told(accounting):
         lost_node = start(gahp, waiting(**on("n3")))
         held, dequeued = (gahp.submit(ads.job_ad(Queue="parked")) for _ in range(2))
 
-    # Slurm refuses an end that has passed by the time it is told.
-    shorten = ["scontrol", "update", f"JobId={slurm.job_id(timed_out)}", "EndTime=now+1"]
-    site.wait(lambda: site.run(*shorten, check=False).returncode == 0, "Slurm to shorten the job")
+    slurm.update(timed_out, "EndTime=now+1")
     site.run("scancel", slurm.job_id(cancelled), slurm.job_id(dequeued))
     site.run("scancel", "--batch", "--signal=TERM", slurm.job_id(interrupted))
-    site.run("scontrol", "hold", slurm.job_id(held))
+    slurm.update(held, "Priority=0")  # as `scontrol hold` does
     site.run("scontrol", "update", "NodeName=n3", "State=DOWN", "Reason=test")
     Path(stubborn_ad["Iwd"], "in").write_text("changed at home")
     slurm.claim_nodes("n1")
@@ -172,7 +170,7 @@ def test_a_site_can_requeue_preempted_jobs(mode):
         assert gahp.await_status(job, IDLE, COMPLETED, HELD)["JobStatus"] == IDLE
         site.run("scancel", owner)
         # Slurm keeps a requeued job back for two minutes.
-        site.run("scontrol", "update", f"JobId={slurm.job_id(job)}", "StartTime=now")
+        slurm.update(job, "StartTime=now")
         status = gahp.final_status(job, seconds=200)
     assert (status["ExitCode"], status["NumRestarts"]) == (4, 1)
 
@@ -189,6 +187,16 @@ def test_hold_resume_and_cancel(gahp):
         gahp.cancel(job)
         assert "already ended" in gahp.call("BLAH_JOB_HOLD", job)[1]
     assert faults.leftovers(ad) == []
+
+
+def test_a_hold_outlasts_the_moment_in_which_slurm_takes_no_change():
+    refuse = "echo 'Resource temporarily unavailable for job' >&2; touch /tmp/refused; exit 1"
+    faults.wrap_command("scontrol", f'[[ $1 != uhold || -e /tmp/refused ]] || {{ {refuse}; }}; /usr/bin/scontrol "$@"')
+    with Gahp() as gahp:
+        job = gahp.submit(ads.job_ad(Queue="parked"))
+        assert gahp.call("BLAH_JOB_HOLD", job)[0] == "0"
+    assert Path("/tmp/refused").exists()
+    assert slurm.field(job, "Reason") == "JobHeldUser"
 
 
 def test_a_reused_id_is_not_taken_for_the_job():

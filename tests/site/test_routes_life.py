@@ -96,7 +96,8 @@ def test_the_ce_removes_only_a_pilot_that_restarts_unasked_or_is_a_day_past_its_
         CE.await_status(job, condor.RUNNING)
         edit_copy(job, "JobCurrentStartDate", int(time.time()) - hours * HOUR)
     CE.await_status(requeued, condor.RUNNING)
-    site.sh(f"scontrol update job={slurm_id(requeued)} Requeue=1 && scontrol requeue {slurm_id(requeued)}")
+    slurm.update(slurm_id(requeued), "Requeue=1")
+    site.run("scontrol", "requeue", slurm_id(requeued))
 
     assert [CE.await_history(job)["JobStatus"] for job in (lost, requeued)] == [condor.REMOVED] * 2
     assert [CE.ad(job)["JobStatus"] for job in late] == [condor.RUNNING] * len(late)

@@ -77,10 +77,21 @@ def claim_nodes(*nodes, seconds=600):
     return sbatch(f"sleep {seconds}", "--exclusive", *(["-w", ",".join(nodes)] if nodes else ["-N4"]))
 
 
+def update(job, change):
+    """Slurm takes no change to a job while it hands that job to accounting, nor an end that has passed meanwhile."""
+
+    def is_taken():
+        done = site.run("scontrol", "update", f"JobId={job_id(job)}", change, check=False)
+        assert done.returncode == 0 or "temporarily" in done.stderr or change.startswith("EndTime"), done.stderr
+        return done.returncode == 0
+
+    site.wait(is_taken, f"Slurm to take {change} for job {job}")
+
+
 def hurry_requeued(job, seconds=150):
     """Waits until a job that has run is pending again, and lifts the two minutes for which Slurm keeps it back."""
     await_state(job, "PENDING", seconds=seconds)
-    site.run("scontrol", "update", f"JobId={job_id(job)}", "StartTime=now")
+    update(job, "StartTime=now")
 
 
 def configure(*lines, without=None):
