@@ -60,6 +60,8 @@ def test_it_goes_on_after_a_gap_with_its_full_time(gahp):
     assert slurm.seconds(slurm.field(job, "TimeLimit")) <= 180
     site.wait(lambda: slurm.field(job, "State") == "FAILED", "the job to stop itself", 200)
     site.run("scontrol", "delete", "reservationname=works")
+    # Only a pending job can get more time, and `see_requeued` takes away the two minutes that the GAHP has for it.
+    site.wait(lambda: slurm.seconds(slurm.field(job, "TimeLimit")) == 3600, "the job to get its full time back")
     see_requeued(gahp, job)
     assert gahp.final_status(job, seconds=200)["ExitCode"] == 0
     assert slurm.seconds(slurm.field(job, "TimeLimit")) == 3600
