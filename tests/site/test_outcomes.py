@@ -109,7 +109,7 @@ def test_every_end_is_told(accounting):
 def test_ends_outlive_slurms_memory(accounting):
     slurm.configure("MinJobAge=2")
     gahp = Gahp()
-    succeeded, failed = gahp.submit(ads.job_ad()), gahp.submit(ads.job_ad("exit 200"))
+    succeeded, failed = (gahp.submit(ads.job_ad(f"exit {code}", BatchExtraSubmitArgs="-w n3")) for code in (0, 200))
     preempted = start(gahp, waiting("trap 'exit 0' TERM", BatchExtraSubmitArgs="-w n1"))
     vanished = gahp.submit(ads.job_ad("kill -KILL $PPID", BatchExtraSubmitArgs="-w n2"))
     dequeued = gahp.submit(ads.job_ad(Queue="parked"))

@@ -80,7 +80,7 @@ ask_for_deadline() {
 [[ -n $blahp_deadline ]] || ask_for_deadline # Slurm 22.05 does not say.
 blahp_header=(version=1 "started=$(now)" "node=$SLURMD_NODENAME" "cores=$SLURM_CPUS_ON_NODE" "deadline=$blahp_deadline")
 append "${blahp_header[@]}" && sync "$attempt/record" || exit 74 # NFS reports a full disk too late for bash.
-exec {blahp_idle}<> <(:) {blahp_polled}<> <(:) # Pipes to sleep on.
+exec {blahp_idle}<> <(:) {blahp_polled}< <(:) # Pipes to sleep on.
 set_traps
 
 # A job that was held and released at once can start while its cancelled attempt still writes to the same files.
@@ -228,15 +228,15 @@ start_payload() { # in a process group of its own
 }
 
 # `wait` gives 139 for both SIGSEGV and `exit 139`, and only `jobs`, asked before, tells them apart.
-# A subshell does the polling, because a `read` that times out abandons a trap that is running.
+# A subshell does the polling, because a `read` with a time-out reaps no child, and can abandon a trap that is running.
 # A signal can make `wait` lose the payload's status, and bash 5.2 can lose a signal while it expands $( ) or <( ).
 is_running() { kill -0 "$blahp_payload" 2>/dev/null; }
 poll() { for _ in {1..25}; do is_running || break; read -r -t 0.2 -u "$blahp_idle"; done; }
 await_payload() {
     while is_running; do
-        { trap 'echo >&"$blahp_polled"' EXIT; poll; } &
+        { poll & } 3>"/dev/fd/$blahp_polled" # The pipe ends with the subshell, also if that is killed for memory.
         disown $!
-        read -r -t 30 -u "$blahp_polled" # It times out only if the subshell was killed, as for lack of memory.
+        read -r -u "$blahp_polled"
     done
     trap '' "${blahp_signals[@]}"
     restore
