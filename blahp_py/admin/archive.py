@@ -10,11 +10,12 @@ from typing import Annotated
 import typer
 
 from blahp_py.admin.common.archive import update
-from blahp_py.admin.common.formats import CsvOption, Format, Row, print_rows
+from blahp_py.admin.common.formats import CsvOption, Format, print_rows
 from blahp_py.admin.common.output import JsonOption, print_line
-from blahp_py.admin.common.times import local_time
 from blahp_py.archive.database import Archive
 from blahp_py.archive.reports import SourceState, source_states
+from blahp_py.notation.rows import Row
+from blahp_py.notation.times import local_time
 
 HAS_FAULTS = 1
 

@@ -27,6 +27,7 @@ COMMANDS: list[str] = [
     "nodes",
     "archive",
     "serve",
+    "tokens",
     "pools",
     "shares",
     "standby",

@@ -7,17 +7,18 @@ from typing import Annotated
 import typer
 
 from blahp_py.admin.common.archive import current_archive
-from blahp_py.admin.common.formats import CsvOption, Format, Row, print_rows
+from blahp_py.admin.common.formats import CsvOption, Format, print_rows
 from blahp_py.admin.common.orders import ReasonOption, give_orders
 from blahp_py.admin.common.output import JsonOption, print_line, warn
 from blahp_py.admin.common.subcommands import is_alone
-from blahp_py.admin.common.times import local_time
 from blahp_py.archive.decisions import ArchivedDecision, decisions
 from blahp_py.archive.standby import live_by_queue
 from blahp_py.backfill import orders
 from blahp_py.backfill.standby import IN_SERVICE, STANDBY, targets_on_standby
 from blahp_py.config.loading import Config, checked_config
 from blahp_py.errors import BadRequest
+from blahp_py.notation.rows import Row
+from blahp_py.notation.times import local_time
 from blahp_py.slurm.cluster_name import local_cluster_name
 from blahp_py.text import excerpt
 
@@ -64,7 +65,9 @@ def in_service(target: TargetArgument, reason: ReasonOption = "") -> None:
 
 
 def _known_target(config: Config, name: str) -> str:
-    known = list(dict.fromkeys(str(target) for pool in config.settings.pools for target in pool.targets))
+    """One that is on standby stays known after it has left its pool, so that its standby can be ended."""
+    in_pools = (str(target) for pool in config.settings.pools for target in pool.targets)
+    known = list(dict.fromkeys([*in_pools, *targets_on_standby(orders.read(orders.PATH))]))
     alike = [name] if name in known else [each for each in known if each.lower() == name.strip().lower()]
     if len(alike) != 1:
         raise BadRequest(f"No pool has the target '{excerpt(name)}'. The targets are: {', '.join(known) or 'none'}.")

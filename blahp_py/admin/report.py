@@ -12,14 +12,15 @@ import typer
 
 from blahp_py.admin.common.archive import current_archive
 from blahp_py.admin.common.archive_options import ArchiveOption, GatewayOption
-from blahp_py.admin.common.formats import CsvOption, Format, Row, print_rows
+from blahp_py.admin.common.formats import CsvOption, Format, print_rows
 from blahp_py.admin.common.output import JsonOption
-from blahp_py.admin.common.times import duration, parse_day
-from blahp_py.admin.common.words import choices_in
 from blahp_py.archive.database import Archive
 from blahp_py.archive.reports import Fate, Grouping, ReportRow, report
 from blahp_py.errors import BadRequest
 from blahp_py.job.attempt import End
+from blahp_py.notation.rows import Row
+from blahp_py.notation.times import duration, parse_day
+from blahp_py.notation.words import choices_in
 from blahp_py.text import excerpt
 
 DAYS = 30

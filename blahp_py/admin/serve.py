@@ -1,27 +1,23 @@
 """`blahp-py serve`"""
 
 import importlib.util
-import json
 import logging
+import subprocess
 import sys
 import syslog
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from blahp_py.admin.common.tools import run_tool
-from blahp_py.archive.database import Archive
 from blahp_py.errors import GatewayError
-from blahp_py.portal.waiting import Waiting
 from blahp_py.text import printable
 
-LIBRARIES = ("prometheus_client", "starlette", "uvicorn")
+LIBRARIES = ("authlib", "fastapi", "httpx2", "itsdangerous", "prometheus_client", "starlette", "uvicorn")
 
 
 def command(
-    listen: Annotated[
-        str, typer.Option(metavar="[HOST:]PORT", help="Where to serve everything. The portal has no login.")
-    ] = "127.0.0.1:8618",
+    listen: Annotated[str, typer.Option(metavar="[HOST:]PORT", help="Where to serve everything.")] = "127.0.0.1:8618",
     metrics_listen: Annotated[
         str | None, typer.Option(metavar="[HOST:]PORT", help="Where to serve /metrics and /health as well, alone.")
     ] = None,
@@ -29,25 +25,28 @@ def command(
         str | None, typer.Option("--archive", metavar="URL", help="Show this archive as it is, and copy nothing.")
     ] = None,
     to_syslog: Annotated[bool, typer.Option("--syslog", help="Log to syslog too, as condor_master needs.")] = False,
+    login_link: Annotated[
+        bool, typer.Option("--login-link", help="Print a link that logs one browser in as an admin.")
+    ] = False,
 ) -> None:
-    """Keep the archive current, and serve the portal and metrics."""
+    """Keep the archive current, and serve the portal, the API and metrics."""
     _start_logging(to_syslog)
     try:
         _require_libraries()
-        from blahp_py.portal.server import serve  # `--help` works without the extra
+        # `--help` works without the extra.
+        from blahp_py.portal.commands import CommandLine
+        from blahp_py.portal.server import Options, serve
 
-        serve(Archive.named(url), listen, metrics_listen, _waiting_jobs)
+        serve(Options(listen, metrics_listen, url, login_link), CommandLine(_run_self))
     except (GatewayError, OSError) as error:
         if to_syslog:
             syslog.syslog(syslog.LOG_ERR, printable(f"cannot start: {error}"))
         raise
 
 
-def _waiting_jobs() -> list[Waiting]:
-    """In a process of its own, because HTCondor's library changes the environment, and a job's ad can crash it."""
+def _run_self(*words: str, **options: Any) -> "subprocess.CompletedProcess[str]":
     this_program = sys.orig_argv[1 : len(sys.orig_argv) - len(sys.argv) + 1]
-    answer = json.loads(run_tool(sys.executable, *this_program, "why", "--json").stdout)
-    return [Waiting(*(each[name] for name in Waiting._fields)) for each in answer["waiting"]]
+    return run_tool(sys.executable, *this_program, *words, **options)
 
 
 def _require_libraries() -> None:

@@ -8,18 +8,21 @@ from typing import Annotated
 import typer
 
 from blahp_py.admin.common.archive import current_archive
-from blahp_py.admin.common.formats import CsvOption, Format, Row, print_rows
+from blahp_py.admin.common.formats import CsvOption, Format, print_rows
 from blahp_py.admin.common.htcondor import ConfigOption, HTCondor
 from blahp_py.admin.common.orders import ReasonOption, give_orders
 from blahp_py.admin.common.output import JsonOption, print_line, warn
 from blahp_py.admin.common.slurm_changes import print_commands
 from blahp_py.admin.common.subcommands import is_alone
-from blahp_py.admin.common.times import parse_time
-from blahp_py.admin.groups import editing, store
+from blahp_py.admin.groups import editing
 from blahp_py.admin.groups.applying import Change
 from blahp_py.archive.usage import Usage, usage_by_account
-from blahp_py.backfill.groups import SETTINGS, Group, Tree
+from blahp_py.backfill import group_file
+from blahp_py.backfill.groups import SETTINGS, TOP, Group, Tree
 from blahp_py.config.loading import checked_config
+from blahp_py.host.files import locked
+from blahp_py.notation.rows import Row
+from blahp_py.notation.times import parse_time
 
 LEFT_TO_SLURMS_ADMIN = 1
 NO_GROUP = "(no group)"
@@ -41,7 +44,7 @@ def _shares(
     """Show each group's share beside what it got, or change the groups."""
     if not is_alone(context):
         return
-    form, tree, start = Format.chosen(as_json, as_csv), store.read(), parse_time(since or "7d")
+    form, tree, start = Format.chosen(as_json, as_csv), group_file.read(), parse_time(since or "7d")
     with current_archive(None) as archive:
         usage = usage_by_account(archive, start, time.time())
     print_rows(form, _FIELDS, _rows(tree, usage), _TABLE)
@@ -68,15 +71,16 @@ def set_group(
 
 @command.command()
 def divide(
-    name: GroupArgument,
+    name: Annotated[str, typer.Argument(metavar="GROUP", help=f"Such as atlas, or {TOP} for the top groups.")],
     words: Annotated[list[str], typer.Argument(metavar="SUBGROUP=SHARE...")],
     reason: ReasonOption = "",
+    seen: Annotated[str | None, typer.Option("--if-version", hidden=True)] = None,
 ) -> None:
     """Set the shares of a group's subgroups, and nothing else."""
     # Managers run this through sudo, so it must have no option that names a file.
     name = name.lower()
     order = ("divide", " ".join([name, *words]), reason)
-    _change(lambda tree: editing.with_division(tree, name, words), order, HTCondor(None))
+    _change(lambda tree: editing.with_division(tree, name, words, seen), order, HTCondor(None))
 
 
 @command.command()
@@ -108,16 +112,18 @@ def _change(
     """`order` is the action, its subject and its reason, for the record."""
 
     def planned() -> Change:
-        before = store.read()
+        before = group_file.read()
         return Change(before, edit(before), condor, checked_config())
 
     if dry_run:
         print_commands("Nothing was changed. Slurm would get these commands:", planned().commands())
         return
-    with store.locked():
-        left = planned().carry_out(is_confirmed)
-        if order:
+    with locked(group_file.PATH):
+        change = planned()
+        commands = change.commands()
+        if order:  # First, so that no change is without its record.
             give_orders("group", *order)
+        left = change.carry_out(commands, is_confirmed)
     if left:
         print_commands("The routes are written. Have Slurm's admin run these, then run: blahp-py shares apply", left)
         raise typer.Exit(LEFT_TO_SLURMS_ADMIN)

@@ -6,13 +6,11 @@ import time
 import typer
 
 from blahp_py.admin.common.archive import catch_up
-from blahp_py.admin.common.formats import for_programs
 from blahp_py.admin.common.htcondor import ConfigOption, HTCondor
-from blahp_py.admin.common.included_files import classad_string, replace_file
+from blahp_py.admin.common.included_files import classad_string
 from blahp_py.admin.common.orders import ReasonOption, give_orders
 from blahp_py.admin.common.output import JsonOption, print_json, print_line, warn
 from blahp_py.admin.common.subcommands import is_alone
-from blahp_py.admin.common.times import local_time
 from blahp_py.admin.common.tools import run_tool
 from blahp_py.archive.database import Archive
 from blahp_py.archive.standby import retirement
@@ -20,6 +18,9 @@ from blahp_py.backfill import orders
 from blahp_py.backfill.standby import IN_SERVICE, STANDBY, Retirement
 from blahp_py.config.loading import checked_config
 from blahp_py.errors import GatewayError
+from blahp_py.host.files import replace_file
+from blahp_py.notation.rows import for_programs
+from blahp_py.notation.times import local_time
 
 JSON_VERSION = 1
 MUST_STAY = 1

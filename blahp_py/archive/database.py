@@ -26,7 +26,7 @@ class Archive:
         """By default the site's archive. Unless it is `read_only`, its tables are made or migrated on first use."""
         self.url = url or configured_url()
         self.gateway = gateway or this_gateway()
-        self._read_only = read_only
+        self.is_read_only = read_only
         self._is_ready = False
         self.is_sqlite = self.url.drivername == "sqlite"
         self._engine = _sqlite_engine(self.url, read_only) if self.is_sqlite else _postgresql_engine(self.url)
@@ -62,16 +62,22 @@ class Archive:
 
     def is_writable(self) -> bool:
         with self._connected() as connection:
-            if self._read_only or self.is_sqlite:
-                return not self._read_only
+            if self.is_read_only or self.is_sqlite:
+                return not self.is_read_only
             return bool(connection.scalar(sa.select(sa.func.has_table_privilege("attempts", "INSERT"))))
 
-    def sums(self, table: sa.Table) -> sa.FromClause:
-        """`daily_totals` or `totals`, with today's columns also if the archive is only read and not yet migrated."""
+    def sums(self, table: sa.Table, since: float = 0) -> sa.FromClause:
+        """A table of sums as it is today, also if the archive is only read and not yet migrated.
+
+        Of `vo_activity`, the rows before `since` may be left out.
+        """
         with self._connected() as connection:
-            if not self._read_only or _revision(connection) != first_schema.REVISION:
+            if not self.is_read_only or _revision(connection) != first_schema.REVISION:
                 return table
-            rows = first_schema.with_new_sums(table.name, connection.dialect.name)
+        if table.name == "vo_activity":
+            rows = first_schema.vo_activity(since, self._engine.dialect.name)
+        else:
+            rows = first_schema.with_new_sums(table.name, self._engine.dialect.name)
         return rows.columns(*(sa.column(column.name, column.type) for column in table.c)).subquery()
 
     @contextlib.contextmanager
@@ -101,9 +107,9 @@ class Archive:
         connection.rollback()
         if found > REVISION:
             raise ArchiveError(f"The archive {self} has the schema {found} of a later release. Upgrade blahp-py.")
-        can_be_read_as_it_is = self._read_only and found == first_schema.REVISION
+        can_be_read_as_it_is = self.is_read_only and found == first_schema.REVISION
         if found != REVISION and not can_be_read_as_it_is:
-            if self._read_only:
+            if self.is_read_only:
                 raise ArchiveError(f"{self} is no archive of this release. Run `blahp-py archive` on its gateway.")
             from blahp_py.archive.migrations import upgrade  # Alembic takes long to import
 

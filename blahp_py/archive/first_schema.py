@@ -1,4 +1,4 @@
-"""Works out what schema 0001 did not sum up: the core-seconds of the attempts that succeeded, and the CPU time.
+"""Works out what schema 0001 did not sum up: the core-seconds of successes, the CPU time, and each VO's activity.
 
 Migration 0002 stores the result, and a reader that may not migrate the archive uses it in place of the tables.
 """
@@ -47,6 +47,37 @@ _WITH_CPU = """
         ) AS ended GROUP BY {keys}
     ) AS used USING ({keys})
 """
+# As `copying/rollups.py` sums them. The runs before an attempt's last count as one that was preempted, just before it.
+_VO_ACTIVITY = """
+    WITH ended AS (
+        SELECT gateway, vo, ended_at, coalesce(restarts, 0) AS restarts, coalesce(wall_seconds, 0) AS wall_seconds,
+            coalesce(nullif(cores, 0), nullif(requested_cores, 0), 1) AS cores,
+            CASE WHEN outcome = 'preempted' THEN 'lost' WHEN outcome = 'exited' AND exit_code = 0 THEN 'finished'
+                ELSE 'failed' END AS fate,
+            CASE WHEN restarts > 0 AND ended_at - started_at BETWEEN 0 AND wall_seconds THEN ended_at - started_at
+                ELSE coalesce(wall_seconds, 0) END AS seconds,
+            CASE WHEN started_at >= created_at AND coalesce(restarts, 0) = 0 AND tag <> gahp_id
+                THEN started_at - created_at END AS wait
+        FROM attempts WHERE outcome IS NOT NULL AND ended_at >= {since:d}
+    ), changes AS (
+        SELECT gateway, vo, fate, ended_at AS at, -cores AS change, 1 AS attempts,
+            CASE fate WHEN 'lost' THEN 1 ELSE 0 END AS preemptions, wait FROM ended
+        UNION ALL SELECT gateway, vo, fate, ended_at - seconds, cores, 0, 0, NULL FROM ended
+        UNION ALL SELECT gateway, vo, 'lost', ended_at - seconds, -cores, 0, restarts, NULL
+            FROM ended WHERE restarts > 0
+        UNION ALL SELECT gateway, vo, 'lost', ended_at - wall_seconds, cores, 0, 0, NULL FROM ended WHERE restarts > 0
+    )
+    SELECT {step} AS step, gateway, vo, fate, sum(change) AS core_change,
+        sum(change * (at - 600 * {step})) AS core_moment, sum(attempts) AS attempts, sum(preemptions) AS preemptions,
+        count(wait) AS queue_count, coalesce(sum(wait), 0) AS queue_seconds
+    FROM changes GROUP BY 1, 2, 3, 4
+"""
+_STEP = {"sqlite": "CAST(at / 600 AS INTEGER)", "postgresql": "CAST(floor(at / 600) AS BIGINT)"}
+
+
+def vo_activity(since: float, dialect: str) -> sa.TextClause:
+    """Selects the rows of that table, for the attempts that have ended since then."""
+    return sa.text(_VO_ACTIVITY.format(since=int(since), step=_STEP[dialect]))
 
 
 def keys_of(table: str) -> tuple[str, ...]:

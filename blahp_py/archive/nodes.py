@@ -1,14 +1,18 @@
 """The blocks of nodes on every gateway, as the archive's decisions leave them."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
+import sqlalchemy as sa
+
+from blahp_py.archive import schema
 from blahp_py.archive.database import Archive
 from blahp_py.archive.decisions import ArchivedDecision, decisions
 from blahp_py.guard.blocks import POLICY, Blocks
 from blahp_py.ledger.records import Decision
 
 MAX_DECISIONS = 50_000
+MAX_LOOKUPS = 1000
 
 
 def node_history(archive: Archive, gateway: str = "", since: float | None = None) -> list[ArchivedDecision]:
@@ -20,7 +24,7 @@ def node_history(archive: Archive, gateway: str = "", since: float | None = None
 def blocks_by_gateway(
     history: Iterable[ArchivedDecision], local: str, local_orders: list[Decision] | None
 ) -> dict[str, Blocks]:
-    """The file of orders beats the archive's copy, which forgets old lines and keeps deleted ones."""
+    """The file of orders beats the archive's copy, which lags, and keeps deleted lines."""
     found: defaultdict[str, list[Decision]] = defaultdict(list)
     for row in history:
         # A user can write anything into their ledger, and the guard names one node at a time.
@@ -32,3 +36,11 @@ def blocks_by_gateway(
         newest_first.reverse()
     found[local] += local_orders or []
     return {gateway: Blocks(each) for gateway, each in sorted(found.items())}
+
+
+def nodes_with_jobs(archive: Archive, names: Collection[str]) -> set[str]:
+    """Those on which an attempt has run. Of very many, only the first are looked for."""
+    node = schema.attempts.c.node
+    with archive.reading() as connection:
+        query = sa.select(node).where(node == sa.bindparam("name")).limit(1)
+        return {name for name in sorted(names)[:MAX_LOOKUPS] if connection.scalar(query, {"name": name})}

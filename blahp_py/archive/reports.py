@@ -28,8 +28,12 @@ class Fate(StrEnum):
 
 def by_fate(outcome: str, core_seconds: float, succeeded_core_seconds: float) -> dict[Fate, float]:
     """Splits the core-seconds of one outcome."""
-    fate_of_the_rest = {End.PREEMPTED: Fate.LOST, schema.CHECKPOINTED: Fate.KEPT}.get(outcome, Fate.FAILED)
-    return {Fate.FINISHED: succeeded_core_seconds, fate_of_the_rest: max(core_seconds - succeeded_core_seconds, 0)}
+    rest = max(core_seconds - succeeded_core_seconds, 0)
+    return {Fate.FINISHED: succeeded_core_seconds, fate_without_success(outcome): rest}
+
+
+def fate_without_success(outcome: str) -> Fate:
+    return {End.PREEMPTED: Fate.LOST, schema.CHECKPOINTED: Fate.KEPT}.get(outcome, Fate.FAILED)
 
 
 @dataclass
@@ -66,6 +70,10 @@ class LiveCount(NamedTuple):
     """ "running", or one in which it waits: "submitting", "pending", "held" or "unknown"."""
     attempts: int
     cores: int
+
+    @property
+    def condor_state(self) -> str:
+        return self.state if self.state in (State.RUNNING, State.HELD) else "idle"
 
 
 class Total(NamedTuple):

@@ -7,6 +7,11 @@ import sqlalchemy as sa
 LOCAL_CLUSTER = "local"
 DAY = 86400
 MINUTE = 60
+STEP = 10 * MINUTE
+"""Of the table `vo_activity`."""
+NO_PLAIN_SUCCESS = "(outcome <> 'exited' OR coalesce(exit_code, -1) <> 0)"
+IS_BEFORE_SLURM = "place = 'queue' AND status = 'idle' AND routed_to = '' AND slurm_id = ''"
+"""Of a job and its routed copy, at most one is."""
 
 metadata = sa.MetaData()
 # SQLite numbers rows by itself only in a column that is spelled INTEGER.
@@ -45,6 +50,8 @@ attempts = sa.Table(
     sa.Index("attempts_by_node", "node", "created_at"),
     sa.Index("attempts_by_user", "username", "created_at"),
     _partial_index("live_attempts", "state", "created_at", where="outcome IS NULL"),
+    sa.Index("attempts_by_vo", sa.func.lower(sa.column("vo")), "created_at"),
+    _partial_index("unsuccessful_attempts", "outcome", "created_at", where=NO_PLAIN_SUCCESS),
 )
 
 events = sa.Table(
@@ -75,6 +82,7 @@ condor_jobs = sa.Table(
     sa.Index("condor_jobs_by_arrival", "queued_at"),
     sa.Index("condor_jobs_by_completion", "completed_at"),
     _partial_index("queued_condor_jobs", "gateway", "condor_id", where="place = 'queue'"),
+    _partial_index("waiting_condor_jobs", "queued_at", "gateway", "vo", where=IS_BEFORE_SLURM),
 )
 
 queue_entries = sa.Table(
@@ -115,6 +123,15 @@ activity = sa.Table(
     sa.Column("minute", sa.BigInteger, primary_key=True),
     sa.Column("gateway", sa.Text, primary_key=True),
     *_columns(sa.Double, "core_change core_moment preemptions"),
+    sqlite_with_rowid=False,
+)
+
+vo_activity = sa.Table(
+    "vo_activity",
+    metadata,
+    sa.Column("step", sa.BigInteger, primary_key=True),
+    *_columns(sa.Text, "gateway vo fate", primary_key=True),
+    *_columns(sa.Double, "core_change core_moment attempts preemptions queue_count queue_seconds"),
     sqlite_with_rowid=False,
 )
 

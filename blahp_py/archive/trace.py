@@ -74,6 +74,29 @@ def find_jobs(archive: Readable, any_id: str, gateway: str = "") -> list[Job]:
         return found or (_find(select, f"{text}.0", gateway) if text.isdigit() else [])
 
 
+def every_meaning(archive: Readable, any_id: str, gateway: str = "") -> list[Job]:
+    """Like `find_jobs`, but a plain number gives HTCondor's jobs beside Slurm's."""
+    jobs, text = find_jobs(archive, any_id, gateway), any_id.strip()
+    for other in find_jobs(archive, f"{text}.0", gateway) if text.isdigit() else []:
+        seed = other.condor_jobs[0] if other.condor_jobs else other.attempts[0]
+        if not any(_is_part_of(job, seed) for job in jobs):
+            jobs.append(other)
+    return jobs
+
+
+def attempt_named(job: Job, any_id: str) -> Attempt | None:
+    """The last of the job's attempts that has this id. The id of the whole job names its last."""
+    text = any_id.strip().lower()
+    if match := _CONDOR_ID.fullmatch(text):
+        named = [each for each in job.attempts if each.condor_id == f"{int(match[1])}.{int(match[2])}"]
+    elif match := _SLURM_ID.fullmatch(text):
+        named = [each for each in job.attempts if each.slurm_id == str(int(match[2]))]
+        named = [each for each in named if match[3] in (None, each.cluster)] or named
+    else:
+        named = [each for each in job.attempts if each.tag == text]
+    return next(reversed(named or job.attempts), None)
+
+
 def script_of(archive: Readable, attempt: Attempt) -> str | None:
     query = "SELECT script FROM scripts JOIN attempts ON id = attempt_id WHERE tag = ? AND gateway = ? AND username = ?"
     with archive.selecting() as select:

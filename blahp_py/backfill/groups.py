@@ -1,5 +1,6 @@
 """The tree of groups: who is in which, and what each may have. docs/groups.md describes it."""
 
+import hashlib
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -7,6 +8,8 @@ from dataclasses import dataclass, field
 from blahp_py.errors import BadRequest
 from blahp_py.text import excerpt
 
+TOP = "."
+"""Stands for what is above the top groups."""
 MAX_GROUPS = 50
 MAX_MEMBERS = 100
 """HTCondor's macros are text, so each use of a group's limit repeats the members."""
@@ -88,8 +91,13 @@ class Tree:
         return Tree([group for group in self if group.name != name])
 
     def subgroups(self, parent: str) -> list[Group]:
-        """Of the empty name, the top groups."""
-        return [group for group in self if group.parent == parent]
+        """Of the empty name or TOP, the top groups."""
+        return [group for group in self if (group.parent or TOP) == (parent or TOP)]
+
+    def division_version(self, parent: str) -> str:
+        """Differs once a subgroup has come or gone, or got another share."""
+        shares = [(group.name, group.share) for group in self.subgroups(parent)]
+        return hashlib.sha256(repr(shares).encode()).hexdigest()[:16]
 
     def lineage(self, group: Group) -> list[Group]:
         """From the group itself up to the top."""
@@ -126,19 +134,27 @@ def _check_size(groups: list[Group]) -> None:
         raise BadRequest(f"There can be {MAX_GROUPS} groups, with {MAX_MEMBERS} members in all.")
 
 
+def is_group_name(text: str) -> bool:
+    return bool(_NAME.fullmatch(text))
+
+
 def _check_group(group: Group) -> None:
-    if not _NAME.fullmatch(group.name):
+    if not is_group_name(group.name):
         raise BadRequest(
             f"'{excerpt(group.name)}' is no group's name. Use up to 60 letters, digits, _ and -, "
             "with a dot before a subgroup."
         )
     for member in group.members:
-        if not _MEMBER.fullmatch(member):
-            raise BadRequest(
-                f"'{excerpt(member)}' is no member. Write user:NAME, vo:NAME or subject:https://ISSUER,SUBJECT."
-            )
+        check_member(member)
     for name, value in group.settings.items():
         _check_setting(name, value)
+
+
+def check_member(member: str) -> None:
+    if not _MEMBER.fullmatch(member):
+        raise BadRequest(
+            f"'{excerpt(member)}' is no member. Write user:NAME, vo:NAME or subject:https://ISSUER,SUBJECT."
+        )
 
 
 def _check_setting(name: str, value: Setting) -> None:

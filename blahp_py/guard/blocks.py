@@ -32,6 +32,13 @@ class Standing(NamedTuple):
     def range(self) -> str:
         return subject_of(self.nodes, self.cluster)
 
+    @property
+    def period(self) -> tuple[float, float | None]:
+        """From when until when it has this state. None is until it is lifted."""
+        if self.state == TRIAL and self.decision.action == BLOCK:
+            return self.decision.until, self.decision.until + TRIAL_SECONDS
+        return self.decision.at, self.decision.until or None
+
 
 def subject_of(nodes: Iterable[str], cluster: str) -> str:
     return hostlist.compress(nodes) + (f"@{cluster}" if cluster else "")
@@ -123,7 +130,8 @@ class Blocks:
             for node, decision in self._all(cluster):
                 nodes[cluster, decision].append(node)
         found = (Standing(state_of(each, now), cluster, names, each) for (cluster, each), names in nodes.items())
-        return sorted((each for each in found if each.state), key=lambda each: (each.decision.scope, each.range))
+        present = (each for each in found if each.state)
+        return sorted(present, key=lambda each: (each.decision.scope, hostlist.natural_order(each.range)))
 
     def _all(self, cluster: str) -> Iterator[tuple[str, Decision]]:
         return ((node, each) for node, held in self._held.get(cluster, {}).items() for each in held.values())

@@ -40,7 +40,19 @@ def compress(names: Iterable[str]) -> str:
             families[numbered[1], numbered[3]].append(numbered[2])
         else:
             plain.append(name)
-    return ",".join(sorted([*plain, *(f"{head}{_bracket(all_)}{tail}" for (head, tail), all_ in families.items())]))
+    ranges = [f"{head}{_bracket(numbers)}{tail}" for (head, tail), numbers in families.items()]
+    return ",".join(sorted([*plain, *ranges], key=natural_order))
+
+
+def without_clusters(text: str) -> str:
+    """Each item of a list can name its own, after an @."""
+    return re.sub(r"@[^\s,]*", "", text)
+
+
+def natural_order(nodes: str) -> list[tuple[str, int]]:
+    """A key by which x2 comes before x10, and a range stands where its first node would."""
+    pieces = re.findall("([^0-9]*)([0-9]{0,18})", nodes.replace("[", ""))
+    return [(text, int(digits or -1)) for text, digits in pieces]
 
 
 def _pieces(item: str) -> tuple[list[str], list[list[tuple[range, int]]]]:

@@ -14,6 +14,7 @@ from blahp_py.archive import reports
 from blahp_py.archive.database import Archive
 from blahp_py.archive.decisions import decision_counts
 from blahp_py.archive.location import ArchiveError
+from blahp_py.archive.nodes import blocks_by_gateway, node_history
 from blahp_py.archive.standby import retirement
 from blahp_py.backfill import downtime
 from blahp_py.backfill.pools import Standing
@@ -22,10 +23,8 @@ from blahp_py.config.loading import load_config
 from blahp_py.config.places import Places
 from blahp_py.guard.blocks import BLOCK, BLOCKED, TRIAL, UNBLOCK, source_of
 from blahp_py.job.attempt import End
-from blahp_py.portal.blocks import current_blocks
 from blahp_py.portal.sync_loop import SyncLoop
 from blahp_py.portal.waiting import WaitingLoop
-from blahp_py.portal.wording import coarse_state
 
 MAX_GROUPS = 50
 MAX_USERS = 100
@@ -82,7 +81,7 @@ class Metrics(Collector):
 
     def _of_waiting_jobs(self) -> Iterator[Metric]:
         names, gateway = ["gateway", "vo", "reason"], self._archive.gateway
-        jobs = [((*self._vos.labels(gateway, job.vo), job.reason), job) for job in self._waiting_loop.latest]
+        jobs = [((*self._vos.labels(gateway, job.vo), job.reason), job) for job in self._waiting_loop.latest.waiting]
         waiting = _sums((labels, each.jobs) for labels, each in jobs)
         yield _gauge("waiting_jobs", "Jobs that wait, in the schedd or in Slurm, by the reason.", names, waiting)
         what = "Those of them for which a node of their partition has enough idle cores."
@@ -110,11 +109,12 @@ class Metrics(Collector):
         return _counter("decisions", what, ["gateway", "policy", "action"], _sums(kinds, zeros))
 
     def _of_blocks(self, gateway: str, hosts: set[Labels]) -> Metric:
-        blocks = current_blocks(self._archive, self._sync_loop, gateway)
+        own_orders = self._sync_loop.orders.current() if gateway else None
+        blocks = blocks_by_gateway(node_history(self._archive, gateway), self._archive.gateway, own_orders)
         blocked = {
             (host, source_of(each.decision), each.cluster, node)
-            for host, standing in blocks.items()
-            for each in standing
+            for host, its_blocks in blocks.items()
+            for each in its_blocks.standing(time.time())
             for node in each.nodes
             if each.state == BLOCKED
         }
@@ -163,8 +163,8 @@ class Metrics(Collector):
 
 def _of_live_jobs(rows: list[tuple[Labels, reports.LiveCount]], groups: set[Labels]) -> Iterator[Metric]:
     zeros = _each(groups, ["running", "idle", "held"])
-    jobs = _sums((((*group, coarse_state(row.state)), row.attempts) for group, row in rows), zeros)
-    cores = _sums((((*group, coarse_state(row.state)), row.cores) for group, row in rows), zeros)
+    jobs = _sums((((*group, row.condor_state), row.attempts) for group, row in rows), zeros)
+    cores = _sums((((*group, row.condor_state), row.cores) for group, row in rows), zeros)
     yield _gauge("jobs", "Jobs in Slurm.", [*GROUP, "state"], jobs)
     yield _gauge("cores", "The cores that those jobs have, or ask for.", [*GROUP, "state"], cores)
 

@@ -1,4 +1,4 @@
-"""The service's life: its sockets, its threads and its signals."""
+"""The service's life: its sockets, its two processes, its threads and its signals."""
 
 import ipaddress
 import logging
@@ -7,18 +7,25 @@ import signal
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
-import uvicorn
 from starlette.types import ASGIApp
 
 from blahp_py.archive.database import Archive
 from blahp_py.errors import GatewayError
-from blahp_py.portal.application import monitoring_application, portal_application
-from blahp_py.portal.metrics import Metrics
+from blahp_py.portal.access.folder import access_folder
+from blahp_py.portal.access.settings import read_settings
+from blahp_py.portal.access.tokens import Tokens
+from blahp_py.portal.backend import Backend
+from blahp_py.portal.channel import answer_calls
+from blahp_py.portal.commands import CommandLine
 from blahp_py.portal.sync_loop import SyncLoop
-from blahp_py.portal.waiting import Waiting, WaitingLoop
+from blahp_py.portal.waiting import WaitingLoop
+from blahp_py.portal.web.application import monitoring_application, portal_application
+from blahp_py.portal.web.entrance import Entrance
+from blahp_py.portal.web_process import start_web_process
 from blahp_py.text import excerpt
 
 log = logging.getLogger(__name__)
@@ -28,23 +35,70 @@ STOP_SECONDS = 5
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT)
 
 
-def serve(
-    archive: Archive, address: str, metrics_address: str | None, waiting_jobs: Callable[[], list[Waiting]]
-) -> None:
+class Options(NamedTuple):
+    address: str
+    metrics_address: str | None
+    archive_url: str | None
+    with_login_link: bool
+
+
+def serve(options: Options, commands: CommandLine) -> None:
     """Until a signal asks it to stop."""
+    channel, entrance = _start_web(options)
     signals = _catch_signals()
+    archive = Archive.named(options.archive_url)
     sync_loop = SyncLoop(archive)
-    waiting_loop = WaitingLoop(waiting_jobs, sync_loop)
-    servers = _web_servers(archive, sync_loop, Metrics(archive, sync_loop, waiting_loop), address, metrics_address)
-    parts: list[SyncLoop | WaitingLoop | _WebServer] = [*servers, sync_loop, waiting_loop]
-    threads = [threading.Thread(target=part.run, daemon=True) for part in parts]
+    waiting_loop = WaitingLoop(commands.waiting_jobs, sync_loop)
+    backend = Backend.of(archive, sync_loop, waiting_loop, commands, Tokens(access_folder()))
+    threading.Thread(target=_answer_until_the_web_ends, args=(channel, backend), daemon=True).start()
+    threads = [threading.Thread(target=loop.run, daemon=True) for loop in (sync_loop, waiting_loop)]
     for thread in threads:
         thread.start()
+    _announce(archive, entrance)
+
     log.info("stopping on %s", next(each for each in signals if each in STOP_SIGNALS).name)
-    for part in parts:
-        part.stop()
+    sync_loop.stop()
+    waiting_loop.stop()
     _await_or_exit(threads)
     archive.close()
+
+
+def _start_web(options: Options) -> tuple[socket.socket, Entrance]:
+    listener = _listen(options.address)
+    second = None if options.metrics_address is None else _listen(options.metrics_address)
+    is_loopback = ipaddress.ip_address(listener.getsockname()[0]).is_loopback
+    entrance = Entrance(read_settings(access_folder()), _url_of(listener), is_loopback, options.with_login_link)
+
+    def applications(backend: Backend) -> dict[socket.socket, ASGIApp]:
+        portal = {listener: portal_application(backend, entrance)}
+        return portal | ({second: monitoring_application(backend)} if second else {})
+
+    channel = start_web_process(applications, ignored_signals=(*STOP_SIGNALS, signal.SIGHUP))
+    listener.close()
+    if second:
+        log.info("the metrics are also at %smetrics", _url_of(second))
+        second.close()
+    return channel, entrance
+
+
+def _announce(archive: Archive, entrance: Entrance) -> None:
+    if entrance.login_link:
+        # Not into the log, which others may read.
+        print(
+            f"To log in as an admin, open this link. It works once, within an hour.\n{entrance.login_link}", flush=True
+        )
+    log.info("the portal of %s is at %s", archive, entrance.own_url)
+    if not (entrance.is_loopback or entrance.requires_login):
+        log.warning("reading needs no login: whoever reaches that address sees every user's jobs")
+
+
+def _answer_until_the_web_ends(channel: socket.socket, backend: Backend) -> None:
+    try:
+        answer_calls(channel, backend)
+    finally:
+        # systemd or condor_master starts both anew. Copying is in transactions, so nothing is lost.
+        log.error("stopping, because the web process has ended")
+        os._exit(1)
 
 
 def _catch_signals() -> Iterator[signal.Signals]:
@@ -66,37 +120,6 @@ def _await_or_exit(threads: list[threading.Thread]) -> None:
         # Python's own exit would wait for a read that hangs. Copying is in transactions, so nothing is lost.
         log.warning("leaving unfinished work to the next start")
         os._exit(0)
-
-
-class _WebServer:
-    def __init__(self, application: ASGIApp, listener: socket.socket) -> None:
-        self._listener = listener
-        config = uvicorn.Config(
-            application, log_config=None, access_log=False, server_header=False, proxy_headers=False,
-            lifespan="off", ws="none", timeout_graceful_shutdown=STOP_SECONDS,
-        )  # fmt: skip
-        self._server = uvicorn.Server(config)
-
-    def run(self) -> None:
-        self._server.run([self._listener])
-
-    def stop(self) -> None:
-        self._server.should_exit = True
-
-
-def _web_servers(
-    archive: Archive, sync_loop: SyncLoop, metrics: Metrics, address: str, metrics_address: str | None
-) -> list[_WebServer]:
-    listener = _listen(address)
-    is_loopback = ipaddress.ip_address(listener.getsockname()[0]).is_loopback
-    servers = [_WebServer(portal_application(archive, sync_loop, metrics, is_loopback), listener)]
-    if metrics_address is not None:
-        servers.append(_WebServer(monitoring_application(sync_loop, metrics), second := _listen(metrics_address)))
-        log.info("the metrics are also at %smetrics", _url_of(second))
-    log.info("the portal of %s is at %s", archive, _url_of(listener))
-    if not is_loopback:
-        log.warning("the portal has no login: whoever reaches that address sees every user's jobs")
-    return servers
 
 
 def _listen(address: str) -> socket.socket:

@@ -42,6 +42,11 @@ class SyncLoop:
         return time.monotonic() - (self._current_at or self._started_at)
 
     @property
+    def runs_on_gateway(self) -> bool:
+        """Or else it only shows what other hosts copy, and this host's files say nothing about them."""
+        return not self._archive.is_read_only if self.is_copying is None else self.is_copying
+
+    @property
     def standby(self) -> Decision | None:
         return gateway_standby(self.orders.current())
 

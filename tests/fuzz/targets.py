@@ -8,8 +8,6 @@ import os
 import tomllib
 from pathlib import Path
 
-from blahp_py.admin.common.formats import for_programs
-from blahp_py.admin.common.times import local_time
 from blahp_py.admin.translate.chain import Chain
 from blahp_py.admin.translate.reading import read_ads
 from blahp_py.backfill import orders
@@ -22,6 +20,8 @@ from blahp_py.guard import checks, hostlist
 from blahp_py.guard.blocks import Blocks
 from blahp_py.host.memory_file import memory_file
 from blahp_py.job.exit_record import parse_exit_record
+from blahp_py.notation.rows import for_programs
+from blahp_py.notation.times import local_time
 from blahp_py.protocol.session import Session
 from blahp_py.protocol.wire import LineReader
 from blahp_py.slurm import http, output

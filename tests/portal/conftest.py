@@ -1,4 +1,4 @@
-"""These tests run outside the site, and need no root."""
+"""These tests run outside the site, where the browser is."""
 
 import contextlib
 import os
@@ -13,7 +13,7 @@ from blahp_py.archive.database import Archive
 from blahp_py.archive.location import url_in_argument
 from blahp_py.job.attempt import End
 from tests.support.archive import Gateway
-from tests.support.portal import Service, add_a_retried_job, add_decisions
+from tests.support.portal import CHROMIUM_OFFLINE, Service, add_a_retried_job, add_decisions
 
 
 @pytest.fixture(scope="session")
@@ -23,6 +23,34 @@ def tool():
         return shutil.which(name, path=path) or pytest.skip(f"{name} is not installed")
 
     return find
+
+
+@pytest.fixture(scope="module")
+def browser(tool):
+    path = tool("chromium")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=path, args=CHROMIUM_OFFLINE, timeout=180_000)
+
+
+@pytest.fixture
+def new_page(browser):
+    """Each has cookies of its own. The test fails if one asks another host for anything, or breaks its own policy."""
+    pages, asked, complaints = [], [], []
+
+    def at_port(port):
+        pages.append(page := browser.new_page(base_url=f"http://127.0.0.1:{port}"))
+        page.set_default_timeout(90_000)
+        page.on("request", lambda request: asked.append(request.url))
+        page.on("console", lambda message: complaints.append(message.text))
+        page.on("pageerror", lambda error: complaints.append(str(error)))
+        return page
+
+    yield at_port
+    for page in pages:
+        page.close()
+    assert all(url.startswith("http://127.0.0.1:") for url in asked)
+    # A page can have a status of failure, and the browser can ask for its icon after the service has stopped.
+    assert [text for text in complaints if not text.startswith("Failed to load resource")] == []
 
 
 @pytest.fixture
@@ -55,5 +83,6 @@ def portal(tmp_path_factory, markup):
         each.sync()
         each.archive.close()
     with Service(folder / "log", "--archive", url.database, "--metrics-listen", "127.0.0.1:0") as service:
+        service.archive = url.database
         yield service
         assert "Traceback" not in service.log

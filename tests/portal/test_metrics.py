@@ -30,7 +30,7 @@ def sync_loop(gateway):
 def scrape(gateway, sync_loop):
     jobs = [Waiting("cms", "idle_cap", 1, 1), Waiting("cms", "idle_cap", 2, 0)]
     waiting_loop = WaitingLoop(lambda: jobs, sync_loop)
-    waiting_loop.step()
+    waiting_loop.fresh()
     metrics = Metrics(gateway.archive, sync_loop, waiting_loop)
 
     def after_copying():

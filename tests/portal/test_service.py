@@ -1,17 +1,21 @@
 """`blahp-py serve` as a process: what it answers, what it refuses, and how it starts and stops."""
 
+import json
 import os
 import re
 import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 from urllib.parse import quote
 
 import pytest
 
+from blahp_py.portal.backend.groups import percents
+from tests.support import site
 from tests.support.archive import BLAHP_PY, history_record
-from tests.support.portal import SHIPPED, Service, request, samples
+from tests.support.portal import SHIPPED, Client, Service, add_decisions, request, samples
 
 pytestmark = pytest.mark.xdist_group("portal")
 
@@ -49,7 +53,55 @@ def test_bad_input_gets_a_page_that_says_why(portal, path, status, words):
     assert answer.headers["Content-Security-Policy"].startswith("default-src 'none';")
 
 
-def test_nothing_can_be_changed(portal):
+def node_page(service, asked):
+    return service.get(f"/nodes?node={quote(asked)}").text
+
+
+@pytest.mark.parametrize("asked", ["m3", "M3@Beta", "m3.example.org", "n07@local", "n[01-08]", "n1, n07.example.org"])
+def test_no_spelling_of_a_node_hides_its_block(portal, asked):
+    assert ">blocked</span>" in node_page(portal, asked)
+
+
+def test_a_node_is_called_free_only_if_it_is_known_and_the_archive_is_current(gateway, tmp_path):
+    add_decisions(gateway, ledger := gateway.ledger(), time.time())
+    for number, node in (1, "n1"), (3, "GPU01"), (5, "w5.example.org"):
+        ledger.run(number, node=node)
+    gateway.sync()
+
+    def say_that_it_was_copied_at(moment):
+        with gateway.archive.writing() as connection:
+            connection.exec_driver_sql(f"UPDATE sources SET checked_at = {moment}")
+
+    with Service(tmp_path / "log", "--archive", str(gateway.archive)) as service:
+        say_that_it_was_copied_at(time.time() + 3600)
+        verdicts = {"n1": "Not blocked", "n21": "Not blocked", "n7": "Unknown node", "n[1,7]": "Unknown node"}
+        verdicts |= {"GPU01": "Not blocked", "w5.example.org": "Not blocked", "x[1-10000]": "Unknown node"}
+        api = Client(service.port, service.tokens("create", "robot"))
+        assert api.get("/api/nodes?node=n[1,7]").json() == {"blocks": [], "is_current": True, "unknown_nodes": "n7"}
+        assert {name: re.search("<strong>(.*?)<", node_page(service, name))[1] for name in verdicts} == verdicts
+        say_that_it_was_copied_at(time.time() - 3600)
+        assert "No block is known" in node_page(service, "n1")
+        assert api.get("/api/nodes?node=n1").json()["is_current"] is False
+
+
+def test_the_api_takes_no_typo_for_an_empty_list(portal):
+    api = Client(portal.port, portal.tokens("create", "lister"))
+    for path in "jobs", "jobs.csv", "waiting/jobs", "nodes", "decisions":
+        assert [api.get(f"/api/{path}?gateway={name}").status_code for name in ("CE2", "ce9")] == [200, 404], path
+    assert api.get("/api/jobs?outcom=failed").json() == {"detail": "outcom: there is no such key."}
+    [job] = api.get("/api/jobs?outcome=preempted&vo=CMS").json()["jobs"]
+    command = [*BLAHP_PY, "jobs", "--archive", portal.archive, "--outcome", "preempted", "--json"]
+    assert [job] == json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+
+
+@pytest.mark.parametrize(
+    ("weights", "shown"), [([1, 1, 1], [34, 33, 33]), ([1000, 1, 3, 0], [98, 1, 1, 0]), ([0, 0], [50, 50])]
+)
+def test_shares_are_shown_as_parts_of_100_and_none_vanishes(weights, shown):
+    assert percents(weights) == shown
+
+
+def test_a_page_without_a_form_takes_none(portal):
     answer = portal.get("/job?id=12.0", method="POST")
     assert (answer.status, set(answer.headers["Allow"].split(", "))) == (405, {"GET", "HEAD"})
 
@@ -87,7 +139,17 @@ def test_a_job_without_attempts_and_a_broken_ledger_are_explained(gateway, tmp_p
         threads = [int(each) for each in os.listdir(f"/proc/{service.process.pid}/task")]
         os.kill(threads[1], signal.SIGTERM)
         assert service.process.wait(90) == 0
-        assert service.log.splitlines()[1] == "INFO: stopping on SIGTERM"
+        assert service.log.splitlines()[-1] == "INFO: stopping on SIGTERM"
+
+
+@pytest.mark.parametrize("victim", ["service", "web process"])
+def test_neither_process_outlives_the_other(gateway, tmp_path, victim):
+    gateway.sync()
+    with Service(tmp_path / "log", "--archive", str(gateway.archive)) as service:
+        [child] = Path(f"/proc/{service.process.pid}/task/{service.process.pid}/children").read_text().split()
+        os.kill(service.process.pid if victim == "service" else int(child), signal.SIGKILL)
+        assert service.process.wait(90) != 0
+        site.wait(lambda: service.get("/health") is None, "the port to close")
 
 
 @pytest.mark.parametrize(

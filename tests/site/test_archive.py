@@ -13,7 +13,8 @@ from blahp_py.archive import ads as archived_ads
 from blahp_py.archive.copying.job_queue import QueueSource
 from blahp_py.archive.copying.queue_log import Log, Snapshot
 from blahp_py.archive.database import Archive
-from blahp_py.archive.jobs import JobFilter, list_condor_jobs
+from blahp_py.archive.filters import JobFilter
+from blahp_py.archive.jobs import list_condor_jobs
 from tests.support import ads, condor, site, slurm
 from tests.support.archive import Ledger, routed_records
 from tests.support.gridmanager import Gahp

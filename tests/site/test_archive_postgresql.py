@@ -15,6 +15,7 @@ from tests.support import postgresql, site
 from tests.support.archive import Gateway, Ledger
 from tests.unit.archive.test_copying import *  # noqa: F403
 from tests.unit.archive.test_decisions import *  # noqa: F403
+from tests.unit.archive.test_listing import *  # noqa: F403
 from tests.unit.archive.test_migration import *  # noqa: F403
 from tests.unit.archive.test_queries import *  # noqa: F403
 

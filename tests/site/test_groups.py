@@ -6,7 +6,7 @@ import pytest
 
 from tests.support import condor, credentials, routes, site, slurm
 from tests.support.doctor import Report
-from tests.support.groups import FAIR_SHARE, associations, await_reasons, flood, shares, why
+from tests.support.groups import FAIR_SHARE, associations, await_reasons, fence, flood, shares, why
 from tests.support.portal import request, samples
 
 pytestmark = pytest.mark.both_suites
@@ -25,10 +25,6 @@ JOB_ROUTER_ROUTE_Gpu @=end
     SET BatchProject "graphics"
 @end
 """
-
-
-def fence(*users):
-    site.run(routes.KIT / "slurm/fence.sh", 2500, *users)
 
 
 def start_ce(*settings):

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from tests.support import condor, guests, site
-from tests.support.portal import SHIPPED, request, samples
+from tests.support.portal import SHIPPED, Client, request, samples
 
 PORT = 8618
 
@@ -25,6 +25,17 @@ def await_running_cores(cores):
     site.wait(is_shown, f"the metrics to show {cores} running cores", 180)
 
 
+def change_through_the_api():
+    """The unit keeps most of /etc from the service, but not what it has to change."""
+    token = site.run("blahp-py", "tokens", "create", "robot", "--role", "admin").stdout.strip()
+    with Client(PORT, token) as api:
+        changes = [("standby", {"standby": True}), ("standby", {"standby": False}), ("nodes/block", {"nodes": "n9"})]
+        for path, order in changes:
+            answer = api.post(f"/api/{path}", json=order | {"reason": "a test"})
+            assert (answer.status_code, answer.json().get("is_complete")) == (200, True), answer.text
+    assert "token:robot" in site.run("blahp-py", "nodes", "--json").stdout
+
+
 @pytest.mark.site("slurm", "condor", guests=True, timeout=900)
 def test_systemd_runs_the_service_while_a_spooled_pilot_runs():
     # First on systemd's path.
@@ -36,6 +47,8 @@ def test_systemd_runs_the_service_while_a_spooled_pilot_runs():
     # Only the pilot's ledger knows this, and the service reads that as the pilot.
     site.wait(lambda: samples(get("/metrics").text, "slurm_poll_age_seconds", username="pilot"), "a poll's age")
     assert unit("NRestarts") == "0"
+    assert site.pgrep("-u", "nobody", "-P", unit("MainPID")), "the web process"
+    change_through_the_api()
 
     site.run("systemctl", "kill", "--kill-whom=main", "--signal=KILL", "blahp-py")
     site.wait(lambda: unit("NRestarts") == "1", "systemd to start the service again")

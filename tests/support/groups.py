@@ -2,9 +2,13 @@
 
 import json
 
-from tests.support import credentials, site
+from tests.support import credentials, routes, site
 
 FAIR_SHARE = ("PriorityType=priority/multifactor", "PriorityWeightFairshare=10000", "PriorityCalcPeriod=1")
+
+
+def fence(*users):
+    site.run(routes.KIT / "slurm/fence.sh", 2500, *users)
 
 
 def shares(schedd, *words, **options):

@@ -2,6 +2,7 @@
 
 import http.client
 import math
+import os
 import random
 import re
 import signal
@@ -10,6 +11,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import httpx2
 from prometheus_client.parser import text_string_to_metric_families
 
 from blahp_py.archive.copying.orders import OrdersSource
@@ -49,13 +51,42 @@ def samples(metrics, name, **labels):
     return [s.value for s in found if s.name == f"blahp_py_{name}" and labels.items() <= s.labels.items()]
 
 
-class Service:
-    """On a free port."""
+def write_settings(home, text):
+    path = home / ".config/blahp-py/portal.toml"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.touch(0o600)
+    path.write_text(text)
+    return path
 
-    def __init__(self, log, *arguments):
-        self._log = log
+
+class Client(httpx2.Client):
+    """With a token it is a program, and without one a browser that keeps its cookies."""
+
+    def __init__(self, port, token=None):
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        url = f"http://127.0.0.1:{port}"
+        super().__init__(base_url=url, headers=headers, timeout=120, trust_env=False, follow_redirects=True)
+
+    def csrf(self, path):
+        return re.search(r'name="csrf" value="(.+?)"', self.get(path).text)[1]
+
+    def send_form(self, path, /, **fields):
+        return self.post(path, data={"csrf": self.csrf(path), **fields})
+
+    def log_in(self, token):
+        assert self.send_form("/login", token=token).status_code == 200
+        return self
+
+
+class Service:
+    """On a free port. `settings` is the text of its portal.toml, which is in a home of its own beside the log."""
+
+    def __init__(self, log, *arguments, settings=""):
+        self._log, self._environment = log, os.environ | {"HOME": str(log.parent)}
+        write_settings(log.parent, settings)
+        command = [*BLAHP_PY, "serve", "--listen", "0", *arguments]
         with log.open("w") as output:
-            self.process = subprocess.Popen([*BLAHP_PY, "serve", "--listen", "0", *arguments], stderr=output)
+            self.process = subprocess.Popen(command, stdout=output, stderr=output, env=self._environment)
 
     def __enter__(self):
         try:
@@ -81,6 +112,11 @@ class Service:
 
     def get(self, path, **options):
         return request(self.port, path, **options)
+
+    def tokens(self, *words):
+        done = subprocess.run([*BLAHP_PY, "tokens", *words], env=self._environment, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
 
     def await_health(self, status):
         site.wait(lambda: self.get("/health").status == status, f"/health to answer {status}")

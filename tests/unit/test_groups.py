@@ -6,13 +6,14 @@ from pathlib import Path
 import pytest
 
 from blahp_py.admin.common.associations import Accounting
-from blahp_py.admin.common.times import parse_coming_time, parse_time
-from blahp_py.admin.groups import editing, routes, store
+from blahp_py.admin.groups import editing, routes
 from blahp_py.admin.groups.accounts import Accounts
+from blahp_py.backfill import group_file
 from blahp_py.backfill.downtime import CANCEL, KEEP, POLICY, REFUSE, downtimes, subject_for
 from blahp_py.backfill.groups import MAX_GROUPS, Group, Tree
 from blahp_py.errors import BadRequest, GatewayError
 from blahp_py.ledger.records import Decision
+from blahp_py.notation.times import parse_coming_time, parse_time
 
 FORMAT_1 = """{"version": 1, "groups": {
     "atlas": {"members": ["vo:atlas"], "share": 75, "max_cores": 8, "partition": "Idle@beta", "has_account": true}
@@ -98,13 +99,13 @@ def test_a_manager_can_change_only_the_shares_below():
 
 
 def test_the_file_of_format_1(tmp_path, monkeypatch):
-    monkeypatch.setattr(store, "PATH", tmp_path / "groups.json")
-    assert not store.read()
-    store.PATH.write_text(FORMAT_1)
+    monkeypatch.setattr(group_file, "PATH", tmp_path / "groups.json")
+    assert not group_file.read()
+    group_file.PATH.write_text(FORMAT_1)
     groups = [Group("atlas", ("vo:atlas",), {"share": 75, "max_cores": 8, "partition": "Idle@beta"}, has_account=True)]
-    assert list(store.read()) == groups
-    store.write(store.read())
-    assert list(store.read()) == groups
+    assert list(group_file.read()) == groups
+    group_file.write(group_file.read())
+    assert list(group_file.read()) == groups
     for damaged in (
         "",
         "[" * 10**5,
@@ -112,9 +113,9 @@ def test_the_file_of_format_1(tmp_path, monkeypatch):
         FORMAT_1.replace("75", "[]"),
         FORMAT_1.replace("mem", ""),
     ):
-        store.PATH.write_text(damaged)
+        group_file.PATH.write_text(damaged)
         with pytest.raises(GatewayError, match="cannot be used"):
-            store.read()
+            group_file.read()
 
 
 def test_another_account_is_not_charged_until_slurm_has_it():

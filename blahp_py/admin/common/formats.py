@@ -1,22 +1,19 @@
 """Prints rows as a table, as JSON or as CSV, while they arrive."""
 
-import csv
 import itertools
 import json
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from datetime import UTC, datetime
 from enum import Enum, auto
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from blahp_py.admin.common.output import print_table
 from blahp_py.errors import BadRequest
-from blahp_py.text import printable
+from blahp_py.notation.rows import Row, csv_lines, for_programs
 
 CsvOption = Annotated[bool, typer.Option("--csv", help="Print CSV, for a spreadsheet.")]
-Row = Mapping[str, Any]
 TABLE_ROWS = 1000
 
 
@@ -50,18 +47,7 @@ def print_as_they_are(form: Format, fields: Sequence[str], rows: Iterable[Row]) 
     if form is Format.JSON:
         _print_json_array(rows)
     else:
-        _print_csv(fields, rows)
-
-
-def _print_csv(fields: Sequence[str], rows: Iterable[Row]) -> None:
-    writer = csv.writer(sys.stdout)
-    writer.writerow(map(_cell, fields))
-    writer.writerows([_cell(row[name]) for name in fields] for row in rows)
-
-
-def for_programs(row: Row) -> dict[str, Any]:
-    """Times become ISO 8601, in UTC."""
-    return {name: _iso(value) if value and f"_{name}".endswith("_at") else value for name, value in row.items()}
+        sys.stdout.writelines(csv_lines(fields, rows))
 
 
 def _print_json_array(rows: Iterable[Row]) -> None:
@@ -70,18 +56,6 @@ def _print_json_array(rows: Iterable[Row]) -> None:
         sys.stdout.write(before + json.dumps(row))
         before = ",\n"
     print("[]" if before == "[\n" else "\n]")
-
-
-def _cell(value: object) -> object:
-    """A spreadsheet would take some texts for formulas."""
-    if not isinstance(value, str):
-        return value
-    text = printable(value)
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
-
-
-def _iso(moment: float) -> str:
-    return datetime.fromtimestamp(moment, UTC).isoformat(timespec="milliseconds")
 
 
 def _or_dash(value: object) -> object:

@@ -1,8 +1,6 @@
 """The files of HTCondor's configuration that commands write, and that the kit includes."""
 
-import os
 import re
-from pathlib import Path
 
 from blahp_py.admin.common.htcondor import HTCondor
 from blahp_py.admin.common.output import warn
@@ -17,20 +15,6 @@ def classad_string(text: str) -> str:
     """An expression for one line of text, whatever is in it."""
     pieces = [_SPELLED.get(piece, f'"{piece}"') for piece in re.split(r'(["\\$])', text) if piece]
     return f"strcat({', '.join(pieces)})" if len(pieces) > 1 else "".join(pieces) or '""'
-
-
-def replace_file(path: Path, text: str) -> None:
-    """A daemon that starts meanwhile reads the old text or the new."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        with draft.open("w", encoding="utf-8") as file:
-            os.fchmod(file.fileno(), 0o644)
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def reconfigure(condor: HTCondor, needed_knob: str) -> None:

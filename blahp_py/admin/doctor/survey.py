@@ -11,10 +11,10 @@ from blahp_py.admin.common.htcondor import HTCondor
 from blahp_py.admin.common.lines import first_line_of, place_of_setting
 from blahp_py.admin.common.mapfile import mapped_users
 from blahp_py.admin.doctor.ledgers import ledger_folders
-from blahp_py.admin.groups import store
 from blahp_py.admin.groups.places import pilots_targets
 from blahp_py.admin.translate.ads import Ad
 from blahp_py.admin.translate.chain import Chain
+from blahp_py.backfill import group_file
 from blahp_py.backfill.groups import Tree
 from blahp_py.config.loading import Config, load_config
 from blahp_py.config.places import Places
@@ -131,7 +131,7 @@ class Survey:
 
     @cached_property
     def groups(self) -> Tree:
-        return store.read()
+        return group_file.read()
 
     @property
     def other_partitions(self) -> dict[str, dict[str, str]]:

@@ -9,24 +9,26 @@ from typing import Annotated
 import typer
 
 from blahp_py.admin.common.cluster import Cluster as Cluster
-from blahp_py.admin.common.formats import Format, Row, print_rows
+from blahp_py.admin.common.formats import Format, print_rows
 from blahp_py.admin.common.htcondor import ConfigOption, HTCondor
-from blahp_py.admin.common.included_files import classad_string, reconfigure, replace_file
+from blahp_py.admin.common.included_files import classad_string, reconfigure
 from blahp_py.admin.common.orders import ReasonOption, give_orders
 from blahp_py.admin.common.output import JsonOption, print_line, warn
 from blahp_py.admin.common.slurm_changes import Command as Command
 from blahp_py.admin.common.slurm_changes import print_commands
 from blahp_py.admin.common.slurm_changes import run_in_order as run_in_order
 from blahp_py.admin.common.subcommands import is_alone
-from blahp_py.admin.common.times import local_time, parse_coming_time
 from blahp_py.admin.downtime.fitting import fit_pilots
 from blahp_py.backfill import orders
 from blahp_py.backfill.downtime import CANCEL, KEEP, MAX_DOWNTIMES, POLICY, REFUSE, Downtime, downtimes, subject_for
 from blahp_py.config.loading import load_config as load_config
 from blahp_py.config.places import Places as Places
 from blahp_py.errors import BadRequest, GatewayError
+from blahp_py.host.files import replace_file
 from blahp_py.job.tag import Tag as Tag
 from blahp_py.ledger.records import Decision
+from blahp_py.notation.rows import Row
+from blahp_py.notation.times import local_time, parse_coming_time
 
 SCHEDD_FILE = orders.PATH.with_name("downtime.conf")
 """job_router/condor/82-backfill-request.conf includes it."""

@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from blahp_py.admin.common.output import JsonOption, print_json
-from blahp_py.admin.common.times import parse_time
 from blahp_py.errors import BadRequest, GatewayError
+from blahp_py.notation.times import parse_time
 
 
 def command(

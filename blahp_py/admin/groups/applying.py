@@ -5,16 +5,18 @@ import dataclasses
 from blahp_py.admin.common.associations import Accounting
 from blahp_py.admin.common.cluster import Cluster
 from blahp_py.admin.common.htcondor import HTCondor
-from blahp_py.admin.common.included_files import reconfigure, replace_file
+from blahp_py.admin.common.included_files import reconfigure
 from blahp_py.admin.common.mapfile import mapped_users
 from blahp_py.admin.common.output import warn
 from blahp_py.admin.common.slurm_changes import Command, run_in_order
-from blahp_py.admin.groups import routes, store
+from blahp_py.admin.groups import routes
 from blahp_py.admin.groups.accounts import Accounts, why_shares_are_ignored
 from blahp_py.admin.groups.places import check_places, pilots_targets
+from blahp_py.backfill import group_file
 from blahp_py.backfill.groups import Group, Tree
 from blahp_py.config.loading import Config
 from blahp_py.errors import BadRequest, GatewayError
+from blahp_py.host.files import replace_file
 
 
 class Change:
@@ -32,9 +34,9 @@ class Change:
         """Raises BadRequest for a tree that Slurm must not get."""
         return [command for name in self._cluster_names for command in self._commands(name)]
 
-    def carry_out(self, is_confirmed: bool) -> list[Command]:
+    def carry_out(self, commands: list[Command], is_confirmed: bool) -> list[Command]:
         """Returns what is left to Slurm's admin. `is_confirmed` says that they have done what cannot be seen."""
-        left = self.commands()
+        left = commands
         # A new user is a grid user only after the first round, and then gets the VOs' accounts.
         for _ in range(2):
             if left and not self._is_blind:
@@ -46,7 +48,14 @@ class Change:
         if is_confirmed and self._is_blind:
             left, self._lacking = [], set()
         self._save()
+        self._warn_of_inherited_members()
         return left
+
+    def _warn_of_inherited_members(self) -> None:
+        for group in self._after:
+            old = self._before.get(group.name)
+            if old and "." in group.name and bool(old.members) != bool(group.members):
+                warn(f"{group.name} {'no longer has' if group.members else 'now has'} its parent's members.")
 
     def _commands(self, cluster_name: str) -> list[Command]:
         cluster = Cluster(self._config, cluster_name)
@@ -81,7 +90,7 @@ class Change:
 
     def _save(self) -> None:
         tree = Tree([dataclasses.replace(each, has_account=each.name not in self._lacking) for each in self._after])
-        store.write(tree)
+        group_file.write(tree)
         replace_file(routes.PATH, routes.configuration(tree))
         reconfigure(self._condor, "BACKFILL_JOBS_OF_A_ROUTE")
 

@@ -3,7 +3,7 @@
 import dataclasses
 import re
 
-from blahp_py.backfill.groups import SETTINGS, Group, Setting, Tree
+from blahp_py.backfill.groups import SETTINGS, TOP, Group, Setting, Tree
 from blahp_py.errors import BadRequest
 from blahp_py.text import excerpt
 
@@ -25,13 +25,15 @@ def with_assignments(tree: Tree, name: str, words: list[str]) -> Tree:
     return tree.with_groups(dataclasses.replace(group, has_account=old.has_account and group.account == old.account))
 
 
-def with_division(tree: Tree, parent: str, words: list[str]) -> Tree:
+def with_division(tree: Tree, parent: str, words: list[str], seen_version: str | None = None) -> Tree:
     """It can change nothing but the shares of the parent's subgroups."""
-    tree.require(parent)
+    prefix = "" if parent == TOP else f"{tree.require(parent).name}."
+    if seen_version not in (None, tree.division_version(parent)):
+        raise BadRequest("Someone else has changed these shares meanwhile, so yours were not saved.")
     changed = []
     for word in words:
         name, operator, share = _parts(word)
-        subgroup = tree.require(f"{parent}.{name.removeprefix(f'{parent}.')}")
+        subgroup = tree.require(prefix + name.removeprefix(prefix))
         changed.append(_with_setting(subgroup, "share", operator, share))
     return tree.with_groups(*changed)
 

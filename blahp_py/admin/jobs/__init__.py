@@ -11,22 +11,19 @@ from typer.core import TyperCommand
 
 from blahp_py.admin.common.archive import current_archive
 from blahp_py.admin.common.archive_options import ArchiveOption
-from blahp_py.admin.common.formats import CsvOption, Format, Row, print_as_they_are, print_rows
+from blahp_py.admin.common.formats import CsvOption, Format, print_as_they_are, print_rows
 from blahp_py.admin.common.output import warn
-from blahp_py.admin.common.times import duration, local_time, parse_time
-from blahp_py.admin.common.words import choices_in, words_in
 from blahp_py.admin.jobs import classads
-from blahp_py.archive import ads
 from blahp_py.archive.database import Archive
-from blahp_py.archive.jobs import OUTCOMES, JobFilter, list_attempts, list_attempts_with_ads, list_condor_jobs
+from blahp_py.archive.filters import JobFilter, Words, read_filter
+from blahp_py.archive.jobs import list_attempts, list_attempts_with_ads, list_condor_jobs
 from blahp_py.archive.records import Attempt, CondorJob
 from blahp_py.errors import BadRequest
-from blahp_py.guard import hostlist
 from blahp_py.host.classad_log import discard_classad_log
-from blahp_py.job.attempt import State
+from blahp_py.notation.rows import Row
+from blahp_py.notation.times import duration, local_time
 
 TABLE_LIMIT = 50
-MAX_NODES = 10_000
 Found = Iterator[tuple[Attempt | CondorJob, Any]]
 """Each row with its ClassAd, if that is needed."""
 
@@ -111,19 +108,8 @@ def command(
         raise BadRequest("The schedd knows no outcome, node or cluster. Leave out --schedd.")
     if letters is not None and not attributes:
         raise BadRequest("-af needs at least one attribute.")
-    if any(values and not words_in(values) for values in (user, vo, state, outcome, node, cluster, gateway)):
-        raise BadRequest("A filter is empty. Give it a name, or leave it out.")
-    wanted = JobFilter(
-        users=words_in(user),
-        vos=words_in(vo),
-        states=_states(state, schedd),
-        outcomes=choices_in(outcome, "--outcome", OUTCOMES),
-        nodes=_nodes(node or []),
-        clusters=[name.lower() for name in words_in(cluster)],
-        gateways=[name.lower() for name in words_in(gateway)],
-        since=None if since is None else parse_time(since),
-        completed_since=None if ended is None else parse_time(ended),
-    )
+    typed = Words(user, vo, state, outcome, node, cluster, gateway, since=since, completed_since=ended)
+    wanted = read_filter(typed, of_schedd=schedd)
     discard_classad_log()
     tests = [classads.expression(text) for text in constraints or []]
     autoformat = classads.Autoformat(letters or "", attributes) if attributes else None
@@ -137,21 +123,6 @@ def command(
         _print(itertools.islice(matching, shown), form, autoformat, schedd)
         if is_cut and next(matching, None):
             warn(f"these are the newest {TABLE_LIMIT}. --limit 0 shows all.")
-
-
-def _nodes(lists: list[str]) -> list[str]:
-    """With each list itself, which is what a job on several nodes has."""
-    names = [*hostlist.expand(",".join(lists)), *(text.strip() for text in lists)]
-    if len(names) > MAX_NODES:
-        raise BadRequest(f"--node takes up to {MAX_NODES:,} nodes.")
-    return list({*names, *map(str.lower, names)})
-
-
-def _states(given: list[str] | None, of_schedd: bool) -> list[str]:
-    if of_schedd:
-        return choices_in(given, "--state", dict.fromkeys(ads.STATUSES.values()))
-    meanings = {"idle": [State.SUBMITTING, State.PENDING], **{str(state): [state] for state in State}}
-    return [str(state) for word in choices_in(given, "--state", meanings) for state in meanings[word]]
 
 
 def _found(archive: Archive, wanted: JobFilter, limit: int | None, of_schedd: bool, with_ads: bool) -> Found:

@@ -8,7 +8,6 @@ import typer
 from blahp_py.admin.common.cluster import Cluster
 from blahp_py.admin.common.orders import ReasonOption, give_orders
 from blahp_py.admin.common.output import print_line, warn
-from blahp_py.admin.common.words import words_in
 from blahp_py.admin.nodes.naming import named_nodes
 from blahp_py.backfill import orders
 from blahp_py.config.loading import load_config
@@ -17,6 +16,7 @@ from blahp_py.errors import BadRequest, GatewayError
 from blahp_py.guard.avoidance import Layout
 from blahp_py.guard.blocks import BLOCK, EVERYONE, POLICY, UNBLOCK, Blocks, subject_of, touches
 from blahp_py.ledger.records import Decision
+from blahp_py.notation.words import words_in
 from blahp_py.text import excerpt
 
 MAX_HOURS = 100_000

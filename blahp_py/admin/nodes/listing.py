@@ -9,13 +9,14 @@ from typing import Annotated, Any
 import typer
 
 from blahp_py.admin.common.archive_options import ArchiveOption, GatewayOption
-from blahp_py.admin.common.formats import CsvOption, Format, Row, print_rows
+from blahp_py.admin.common.formats import CsvOption, Format, print_rows
 from blahp_py.admin.common.output import JsonOption, warn
-from blahp_py.admin.common.times import local_time, parse_time
 from blahp_py.admin.nodes.naming import named_nodes
 from blahp_py.backfill import orders
 from blahp_py.guard.blocks import touches
 from blahp_py.ledger.records import Decision
+from blahp_py.notation.rows import Row
+from blahp_py.notation.times import local_time, parse_time
 from blahp_py.text import printable
 
 TABLE_LIMIT = 50

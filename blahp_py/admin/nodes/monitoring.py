@@ -7,13 +7,13 @@ from typing import Annotated
 import typer
 
 from blahp_py.admin.common.output import print_line
-from blahp_py.admin.common.words import choices_in
 from blahp_py.admin.nodes.blocking import print_changes
 from blahp_py.admin.nodes.naming import named_nodes
 from blahp_py.backfill import orders
 from blahp_py.errors import BadRequest
 from blahp_py.guard import checks
 from blahp_py.guard.blocks import Blocks
+from blahp_py.notation.words import choices_in
 from blahp_py.text import excerpt, one_line
 
 CHECKS = Path("/etc/blahp-py/node-checks.toml")

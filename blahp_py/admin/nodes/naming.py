@@ -13,4 +13,6 @@ def named_nodes(text: str) -> tuple[list[str], str]:
     nodes, cluster = nodes_in(text)
     if not nodes or ("@" in text and not hostlist.is_name(cluster)):
         raise BadRequest(f"'{excerpt(text)}' names no nodes. Write n7, n[01-04], or m[1-2]@CLUSTER.")
-    return nodes, cluster and usual_name(cluster, load_config(Places.of_this_user()).environment.get("SLURM_CONF"))
+    if cluster in ("", "local"):  # as the archive calls a cluster whose name it does not know
+        return nodes, ""
+    return nodes, usual_name(cluster, load_config(Places.of_this_user()).environment.get("SLURM_CONF"))

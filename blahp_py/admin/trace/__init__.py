@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from blahp_py.admin.common.archive_options import ArchiveOption, GatewayOption
-from blahp_py.admin.common.formats import CsvOption, Format, for_programs, print_rows
+from blahp_py.admin.common.formats import CsvOption, Format, print_rows
 from blahp_py.admin.common.output import JsonOption, print_json, warn
 from blahp_py.admin.trace.printing import print_jobs
 from blahp_py.admin.waiting.reasons import Wait
@@ -14,6 +14,7 @@ from blahp_py.archive.location import this_gateway
 from blahp_py.archive.records import Attempt
 from blahp_py.archive.trace import Job, Moment, find_jobs, script_of
 from blahp_py.errors import BadRequest, GatewayError
+from blahp_py.notation.rows import for_programs
 
 NOT_FOUND = 1
 _ID_FIELDS = ("gateway", "username", "vo", "ce_job_id", "condor_ids", "slurm_ids", "gahp_ids")

@@ -2,11 +2,11 @@
 
 from blahp_py.admin.common.columns import bold
 from blahp_py.admin.common.output import print_table
-from blahp_py.admin.common.times import duration, local_time
 from blahp_py.admin.waiting.reasons import Wait
 from blahp_py.archive.kept_file import Readable
 from blahp_py.archive.records import Attempt
 from blahp_py.archive.trace import Job, legible, script_of
+from blahp_py.notation.times import duration, local_time
 from blahp_py.text import printable
 
 

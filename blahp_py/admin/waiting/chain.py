@@ -6,7 +6,6 @@ from collections import Counter
 from typing import NamedTuple
 
 from blahp_py.admin.common.htcondor import HTCondor
-from blahp_py.admin.common.times import local_time
 from blahp_py.admin.waiting.reasons import Reason, Wait, of_slurms_reason
 from blahp_py.admin.waiting.schedd import Job, Request, Route, Schedd
 from blahp_py.admin.waiting.slurm import Listed, Slurm
@@ -16,6 +15,7 @@ from blahp_py.config.loading import Config
 from blahp_py.guard.avoidance import names_in
 from blahp_py.job.ids import is_waiting_number
 from blahp_py.job.status import JobStatus
+from blahp_py.notation.times import local_time
 
 # A route at its cap is a few jobs short of it between two polls.
 NEARLY_FULL = 0.9

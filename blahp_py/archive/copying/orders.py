@@ -26,7 +26,7 @@ class OrdersSource:
         stamp = [found.st_ino, found.st_ctime_ns, found.st_size]
         if stamp == position.get("stamp"):
             return None
-        rows = [_archived(order, scope.gateway) for order in orders.read(self.path) if order.at >= scope.horizon]
+        rows = [_archived(order, scope.gateway) for order in orders.read(self.path)]
         return Page({"stamp": stamp}, lambda connection: store_decisions(connection, rows))
 
 

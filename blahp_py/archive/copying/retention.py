@@ -11,6 +11,11 @@ from blahp_py.archive.copying.source import Scope
 
 BATCH = 2000
 _a, _d, _j, _s = schema.attempts.c, schema.decisions.c, schema.condor_jobs.c, schema.sources.c
+_TIMES_OF_SUMS = [
+    (schema.daily_totals.c.day, schema.DAY),
+    (schema.activity.c.minute, schema.MINUTE),
+    (schema.vo_activity.c.step, schema.STEP),
+]
 
 
 class _Expiry(NamedTuple):
@@ -46,7 +51,8 @@ def _prune_condor_jobs(connection: sa.Connection, expiry: _Expiry) -> int:
 
 
 def _prune_decisions(connection: sa.Connection, expiry: _Expiry) -> int:
-    ids = _oldest(connection, expiry, _d.at)
+    """An admin's order can be in force for years, and only the archive tells other hosts of it."""
+    ids = _oldest(connection, expiry, _d.at, (_d.username != "") | _d.gateway.in_(expiry.retired))
     kinds = connection.execute(sa.select(_d.gateway, _d.policy, _d.action).where(_d.id.in_(ids)))
     bulk.add(connection, schema.pruned_decisions, [(*kind, 1) for kind in kinds])
     connection.execute(sa.delete(schema.decisions).where(_d.id.in_(ids)))
@@ -54,11 +60,22 @@ def _prune_decisions(connection: sa.Connection, expiry: _Expiry) -> int:
 
 
 def _prune_the_rest(connection: sa.Connection, expiry: _Expiry) -> None:
-    for column, unit in (schema.daily_totals.c.day, schema.DAY), (schema.activity.c.minute, schema.MINUTE):
-        is_old = column.table.c.gateway.in_(expiry.gateways) & (column < int(expiry.horizon // unit))
+    for column, unit in _TIMES_OF_SUMS:
+        first_kept = int(expiry.horizon // unit)
+        is_old = column.table.c.gateway.in_(expiry.gateways) & (column < first_kept)
+        if "core_change" in column.table.c:
+            _move_starts(connection, column.table, is_old, first_kept)
         connection.execute(sa.delete(column.table).where(is_old))
     for table in schema.queue_entries, schema.services, schema.slurm_calls, schema.sources:
         connection.execute(sa.delete(table).where(table.c.gateway.in_(expiry.retired)))
+
+
+def _move_starts(connection: sa.Connection, table: sa.Table, is_old: sa.ColumnElement[bool], first_kept: int) -> None:
+    """A run that reaches over the horizon now starts there. With its end alone, it would seem to have run for ever."""
+    _, *keys = table.primary_key
+    cores = sa.func.sum(table.c.core_change)
+    rows = connection.execute(sa.select(*keys, cores).where(is_old).group_by(*keys).having(cores != 0)).all()
+    bulk.add(connection, table, [(first_kept, *row, *[0] * (len(table.c) - len(row) - 1)) for row in rows])
 
 
 def _oldest(connection: sa.Connection, expiry: _Expiry, born: sa.Column[float], *conditions: Any) -> list[int]:

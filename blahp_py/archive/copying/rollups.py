@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from blahp_py.archive import bulk, schema
 from blahp_py.archive.records import Attempt
+from blahp_py.archive.reports import Fate, fate_without_success
 from blahp_py.job.attempt import End
 from blahp_py.job.history import STOPS
 
@@ -45,6 +46,19 @@ class _Run(NamedTuple):
     def succeeded_core_seconds(self) -> float:
         return self.cores * self.seconds if self.has_succeeded else 0
 
+    @property
+    def started_at(self) -> float:
+        return max(self.ended_at - self.seconds, 0)
+
+    @property
+    def queue_time(self) -> tuple[int, float]:
+        """Whether it is known, and its seconds."""
+        attempt = self.attempt
+        # The start of a requeued attempt is that of its last run, and of blahpd's jobs the submission was not seen.
+        if not attempt.started_at or attempt.restarts or attempt.tag == attempt.gahp_id:
+            return 0, 0
+        return 1, max(attempt.started_at - attempt.created_at, 0)
+
 
 def roll_up(connection: sa.Connection, ended: dict[int, Attempt]) -> None:
     """The attempts are by id, and their events are stored."""
@@ -53,6 +67,7 @@ def roll_up(connection: sa.Connection, ended: dict[int, Attempt]) -> None:
     bulk.add(connection, schema.daily_totals, map(_daily_row, runs))
     bulk.add(connection, schema.totals, map(_total_row, runs))
     bulk.add(connection, schema.activity, (row for run in runs for row in _activity_rows(run)))
+    bulk.add(connection, schema.vo_activity, (row for run in runs for row in _vo_activity_rows(run)))
 
 
 def _stops(connection: sa.Connection, attempt_ids: list[int]) -> dict[int, list[_Stop]]:
@@ -97,18 +112,24 @@ def _total_row(run: _Run) -> bulk.Row:
 
 def _daily_row(run: _Run) -> bulk.Row:
     attempt = run.attempt
-    # The start of a requeued attempt is that of its last run, and of blahpd's jobs the submission was not seen.
-    has_waited = bool(attempt.started_at) and not attempt.restarts and attempt.tag != attempt.gahp_id
-    wait = max((attempt.started_at or 0) - attempt.created_at, 0) if has_waited else 0
     key = (attempt.gateway, attempt.username, attempt.vo, attempt.cluster, run.outcome)
     cpu_seconds = (attempt.user_cpu or 0) + (attempt.system_cpu or 0) if run.is_last else 0
     day = int(run.ended_at // schema.DAY)
-    return day, *key, *_sums(run), int(has_waited), wait, run.succeeded_core_seconds, cpu_seconds
+    return day, *key, *_sums(run), *run.queue_time, run.succeeded_core_seconds, cpu_seconds
 
 
 def _activity_rows(run: _Run) -> Iterator[bulk.Row]:
     """A run takes its cores in one minute and gives them back in another: two rows, however long it was."""
-    start = max(run.ended_at - run.seconds, 0)
-    for at, change, preempted in (start, run.cores, False), (run.ended_at, -run.cores, run.outcome == End.PREEMPTED):
+    is_preempted = run.outcome == End.PREEMPTED
+    for at, change, preempted in (run.started_at, run.cores, False), (run.ended_at, -run.cores, is_preempted):
         minute, seconds = divmod(at, schema.MINUTE)
         yield int(minute), run.attempt.gateway, change, change * seconds, int(preempted)
+
+
+def _vo_activity_rows(run: _Run) -> Iterator[bulk.Row]:
+    """Likewise in longer steps, and with what is counted at a run's end."""
+    fate = Fate.FINISHED if run.has_succeeded else fate_without_success(run.outcome or "")
+    at_the_end = (int(run.is_last), int(run.outcome == End.PREEMPTED), *run.queue_time)
+    for at, change, counts in (run.started_at, run.cores, (0, 0, 0, 0)), (run.ended_at, -run.cores, at_the_end):
+        step, seconds = divmod(at, schema.STEP)
+        yield int(step), run.attempt.gateway, run.attempt.vo, str(fate), change, change * seconds, *counts

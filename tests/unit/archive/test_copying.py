@@ -17,7 +17,8 @@ from alembic.migration import MigrationContext
 from blahp_py.archive import ads, reports, schema
 from blahp_py.archive.copying import history, job_queue, ledger_reader, ledger_rows, ledgers, retention
 from blahp_py.archive.database import Archive
-from blahp_py.archive.jobs import JobFilter, list_attempts, list_condor_jobs
+from blahp_py.archive.filters import JobFilter
+from blahp_py.archive.jobs import list_attempts, list_condor_jobs
 from blahp_py.archive.location import ArchiveError
 from blahp_py.archive.revision import REVISION
 from blahp_py.archive.trace import find_jobs, script_of
@@ -42,6 +43,7 @@ def count(archive, table):
         return connection.scalar(sa.select(sa.func.count()).select_from(table))
 
 
+@pytest.mark.filterwarnings("ignore:.*expression-based index")
 def test_the_migrations_build_the_schema(archive):
     with archive.reading() as connection:
         context = MigrationContext.configure(connection)

@@ -54,7 +54,7 @@ def test_decisions_are_copied_once_when_their_sources_start_anew(gateway, archiv
     assert [row.action for row in found(archive, "gateway")] == ["skip", "in_service", "standby"]
 
 
-def test_old_decisions_are_pruned_and_not_taken_in_again(gateway, archive):
+def test_old_decisions_are_pruned_and_not_taken_in_again_but_orders_stay(gateway, archive):
     ledger, both = gateway.ledger(), [Decision(at, "node", "block", "n1", "") for at in (T0 - 100 * DAY, T0)]
     give(gateway, *both), ledger.decide(both[0]), ledger.decide(both[1])
     gateway.sync()
@@ -62,4 +62,4 @@ def test_old_decisions_are_pruned_and_not_taken_in_again(gateway, archive):
     gateway.sync(retention_days=30)
     give(gateway, both[0]), ledger.decide(both[0])
     gateway.sync(retention_days=30)
-    assert [row.at for row in found(archive)] == [T0, T0]
+    assert sorted((row.username, row.at) for row in found(archive)) == [("", T0 - 100 * DAY), ("", T0), ("pilot", T0)]

@@ -6,12 +6,12 @@ from datetime import UTC
 
 import pytest
 
-from blahp_py.admin.common.times import parse_time
 from blahp_py.archive import reports
 from blahp_py.archive.copying.ledgers import find_ledgers
 from blahp_py.archive.database import Archive
 from blahp_py.archive.location import ArchiveError, url_in_argument, url_in_file
 from blahp_py.host.account import user_name
+from blahp_py.notation.times import parse_time
 
 URL = "postgresql://writer:s3cret@db/blahp"
 

@@ -6,6 +6,7 @@ in a second run. Retention has deleted two more that exited, one with code 0, af
 
 import contextlib
 import sqlite3
+import time
 from datetime import date
 from pathlib import Path
 
@@ -19,9 +20,11 @@ from alembic.runtime.migration import MigrationContext
 from blahp_py.archive import migrations, reports, schema
 from blahp_py.archive.database import Archive
 from blahp_py.archive.location import ArchiveError
+from blahp_py.archive.vo_sums import sums_by_vo, total_of
 
 DUMP = Path(__file__).with_name("archive-schema-0001.sql").read_text()
 HOUR = 3600
+NEW_YEAR = 1767225600
 
 
 @pytest.fixture
@@ -31,7 +34,8 @@ def released(archive):
         file.executescript(DUMP)
         file.executescript("UPDATE attempts SET user_cpu = 1800, system_cpu = 900 WHERE id IN (3, 4, 5)")
         file.row_factory = sqlite3.Row
-        tables = {name: [*map(dict, file.execute(f"SELECT * FROM {name}"))] for name in schema.metadata.tables}
+        names = [name for name in schema.metadata.tables if f"CREATE TABLE {name} " in DUMP]
+        tables = {name: [*map(dict, file.execute(f"SELECT * FROM {name}"))] for name in names}
     if not archive.is_sqlite:
         fill_postgresql(archive.url, tables)
     return tables
@@ -63,6 +67,7 @@ def assert_its_work_is_split(archive):
     }
 
 
+@pytest.mark.filterwarnings("ignore:.*expression-based index")
 def test_the_released_archive_is_migrated_whole(released, archive):
     assert_its_work_is_split(archive)
     with archive.reading() as connection:
@@ -73,6 +78,20 @@ def test_the_released_archive_is_migrated_whole(released, archive):
                 sa.select(*(table.c[column] for column in (rows[0] if rows else table.c.keys())))
             )
             assert sorted(map(repr, map(dict, found.mappings()))) == sorted(map(repr, rows)), name
+
+
+@pytest.mark.usefixtures("released")
+def test_the_overview_has_the_released_archive_s_work_before_and_after_its_migration(
+    archive, archive_argument, monkeypatch
+):
+    def total(of):
+        return total_of(sums_by_vo(of, NEW_YEAR, NEW_YEAR + 5 * schema.DAY).values())
+
+    with contextlib.closing(Archive.named(archive_argument)) as reader:
+        before = total(reader)
+    monkeypatch.setattr(time, "time", lambda: NEW_YEAR + 5 * schema.DAY)
+    assert total(archive) == before
+    assert before.core_hours["finished"] == pytest.approx(3 + 2)
 
 
 @pytest.mark.usefixtures("released")

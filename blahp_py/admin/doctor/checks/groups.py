@@ -3,9 +3,10 @@
 from blahp_py.admin.common.slurm_changes import Command
 from blahp_py.admin.doctor.finding import DATABASE, Findings, fault, warning
 from blahp_py.admin.doctor.survey import Survey
-from blahp_py.admin.groups import routes, store
+from blahp_py.admin.groups import routes
 from blahp_py.admin.groups.accounts import Accounts, why_shares_are_ignored
 from blahp_py.admin.groups.places import missing_places
+from blahp_py.backfill import group_file
 from blahp_py.backfill.groups import Group, Tree
 from blahp_py.errors import BadRequest
 
@@ -23,9 +24,9 @@ def in_routes(survey: Survey) -> Findings:
     for group in tree:
         if not tree.members(group) and not tree.subgroups(group.name):
             fix = f"Run blahp-py shares set {group.name} members=vo:NAME."
-            yield warning(f"The group {group.name} has no members.", store.PATH, fix)
+            yield warning(f"The group {group.name} has no members.", group_file.PATH, fix)
         if not group.has_account:
-            yield fault(f"The jobs of {group.name} do not charge its account yet.", store.PATH, _APPLY)
+            yield fault(f"The jobs of {group.name} do not charge its account yet.", group_file.PATH, _APPLY)
 
 
 def in_slurm(survey: Survey) -> Findings:
@@ -36,7 +37,7 @@ def in_slurm(survey: Survey) -> Findings:
         yield warning(problem, cluster.place("PriorityWeightFairshare"), fix)
     for group in tree:
         for place in missing_places(group, cluster, survey.config.settings):
-            yield fault(f"Slurm has no {place}.", store.PATH, f"Correct it with blahp-py shares set {group.name}.")
+            yield fault(f"Slurm has no {place}.", group_file.PATH, f"Correct it with blahp-py shares set {group.name}.")
     if tree and cluster.has_accounting:
         yield from _drift(Accounts(tree, cluster.accounting, survey.mapped_users), list(tree))
 

@@ -1,0 +1,1 @@
+"""Who may read and who may change: roles, the settings that give them, and tokens."""

@@ -1,0 +1,1 @@
+"""What runs in the web process: the pages, the API and the login. It reaches all else through the backend."""
