@@ -10,7 +10,7 @@ from benchmarks.speed.report import publish
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 SUITE = "trixie"
-PARTS = ["scale", "look-up", "mirror"]
+PARTS = ["scale", "look-up", "mirror", "portal"]
 
 
 def main():

@@ -4,7 +4,7 @@ import contextlib
 
 import sqlalchemy as sa
 
-from blahp_py.archive import ads, bulk, schema
+from blahp_py.archive import ads, bulk, first_schema, schema
 
 DAYS = 30
 # Ads and scripts of their real size would make five million jobs take 40 GB in each database.
@@ -34,7 +34,11 @@ _STEPS = """(SELECT 0 AS delay, 'created' AS kind UNION ALL SELECT 1, 'submitted
 _DAILY_TOTALS = """INSERT INTO daily_totals SELECT CAST(ended_at AS BIGINT) / 86400, gateway, username, vo, cluster,
     outcome, count(*), sum(CASE outcome WHEN 'exited' THEN 1 ELSE 0 END), sum(cores * wall_seconds), count(*),
     sum(started_at - created_at), sum(CASE outcome WHEN 'exited' THEN cores * wall_seconds ELSE 0 END), 0
-    FROM attempts GROUP BY 1, 2, 3, 4, 5, 6"""
+    FROM attempts WHERE outcome IS NOT NULL GROUP BY 1, 2, 3, 4, 5, 6"""
+_LAST_DAY_IS_LIVE = """UPDATE attempts SET state = CASE id % 3 WHEN 0 THEN 'pending' ELSE 'running' END, outcome = NULL,
+    exit_code = NULL, ended_at = NULL, wall_seconds = NULL WHERE id > {last_ended}"""
+_ACTIVITY = """INSERT INTO activity SELECT CAST(ended_at AS BIGINT) / 60, gateway, 0, 0, count(*)
+    FROM attempts WHERE outcome = 'preempted' GROUP BY 1, 2"""
 
 
 def fill(archive, count, end):
@@ -47,7 +51,10 @@ def fill(archive, count, end):
             _insert(schema.condor_jobs, _CONDOR_JOB, f"{jobs} CROSS JOIN {_COPIES}"),
             f"INSERT INTO events SELECT n, t + delay, kind, '' FROM {jobs} CROSS JOIN {_STEPS}",
             f"INSERT INTO scripts SELECT n, :stub FROM {jobs}",
+            _LAST_DAY_IS_LIVE.format(last_ended=count - count // DAYS),
             _DAILY_TOTALS,
+            _ACTIVITY,
+            f"INSERT INTO vo_activity {first_schema.vo_activity(0, connection.dialect.name)}",
         ):
             connection.execute(sa.text(statement), {"stub": STUB})
     # Or else autovacuum would work through the new rows while we measure.

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from benchmarks.archive import fill, specimen
+from benchmarks.archive import fill, pages, specimen
 from benchmarks.archive.commands import median_run, run, serving, timed
 from benchmarks.archive.mirror import Queue
 from blahp_py.archive import schema
@@ -56,21 +56,26 @@ class Bench:
         return self.server.url(database=name)
 
     def prepare(self, parts):
+        if parts != ["portal"]:
+            self._prepare_history()
+        if parts == ["look-up"]:
+            return
+        for kind in KINDS:
+            if parts != ["portal"]:
+                self.queues[kind].prepare(self.specimen)
+            for name, count in ("small", SMALL), ("large", self.large):
+                with contextlib.closing(Archive(self.url(kind, name))) as archive:
+                    if not fill.is_filled(archive):
+                        print(f"Filling {kind} with {count:,} jobs", file=sys.stderr)
+                        fill.fill(archive, count, self.end)
+
+    def _prepare_history(self):
         history = CACHE / "history"
         if not history.exists():
             specimen.write_history(CACHE / "unfinished", self.specimen, self.history // 2)
             (CACHE / "unfinished").rename(history)
         with contextlib.closing(Archive(self.url("SQLite", "history"))) as archive:
             Syncer(archive, lambda: [HistorySource(history)], retention_days=0).sync()
-        if parts == ["look-up"]:
-            return
-        for kind in KINDS:
-            self.queues[kind].prepare(self.specimen)
-            for name, count in ("small", SMALL), ("large", self.large):
-                with contextlib.closing(Archive(self.url(kind, name))) as archive:
-                    if not fill.is_filled(archive):
-                        print(f"Filling {kind} with {count:,} jobs", file=sys.stderr)
-                        fill.fill(archive, count, self.end)
 
     def measure_queries(self, kind):
         counts = {"small": SMALL, "large": self.large}
@@ -163,11 +168,18 @@ class Bench:
         lines += ["| --- | --- | --: | --: | --: |"]
         return lines + [f"| {name} | {kind} | {figures[kind][name]} |" for name in figures["SQLite"] for kind in KINDS]
 
+    def measure_portal(self):
+        columns = [pages.milliseconds(self.url(kind, name), self.end) for kind in KINDS for name in ("small", "large")]
+        headings = " | ".join(f"{kind}, {count:,} jobs" for kind in KINDS for count in (SMALL, self.large))
+        lines = [f"| page (ms) | {headings} |", "| --- | --: | --: | --: | --: |"]
+        return lines + [f"| {name} | {' | '.join(number(each[name]) for each in columns)} |" for name in columns[0]]
+
     def tables(self, parts):
         rounds = {
             "scale": self.measure_scale,
             "look-up": self.compare_with_condor_history,
             "mirror": self.measure_mirror,
+            "portal": self.measure_portal,
         }
         condor, postgres = site.sh("condor_version").split()[1], self.server.psql("SHOW server_version").split()[0]
         machine = f"On {os.cpu_count()} cores, with HTCondor {condor} and PostgreSQL {postgres}."
