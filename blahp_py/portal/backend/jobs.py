@@ -18,6 +18,7 @@ from blahp_py.text import excerpt
 
 MAX_PAGE = 5000
 MAX_NAMES = 100
+MAX_RANGES = 10
 _TIME = "An age such as 2h, a date in UTC such as 2026-01-31 14:00, or seconds since 1970."
 
 Names = Annotated[list[Line], Field(max_length=MAX_NAMES)]
@@ -44,7 +45,7 @@ class ListQuery(BaseModel):
 class JobQuery(ListQuery):
     state: Names = Field(default=[], description=", ".join(STATES))
     outcome: Names = Field(default=[], description=", ".join(OUTCOMES))
-    node: Annotated[list[Nodes], Field(max_length=MAX_NAMES)] = []
+    node: Annotated[list[Nodes], Field(max_length=MAX_RANGES)] = []
     cluster: Names = []
     until: Line = Field(default="", description="Submitted before then.")
     completed_since: Line = Field(default="", description="Ended since then.")
