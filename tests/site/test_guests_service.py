@@ -8,6 +8,7 @@ from tests.support import condor, guests, site
 from tests.support.portal import SHIPPED, Client, request, samples
 
 PORT = 8618
+BLAHP_PY = "/usr/local/bin/blahp-py"
 
 
 def unit(name):
@@ -27,13 +28,13 @@ def await_running_cores(cores):
 
 def change_through_the_api():
     """The unit keeps most of /etc from the service, but not what it has to change."""
-    token = site.run("blahp-py", "tokens", "create", "robot", "--role", "admin").stdout.strip()
+    token = site.run(BLAHP_PY, "tokens", "create", "robot", "--role", "admin").stdout.strip()
     with Client(PORT, token) as api:
         changes = [("standby", {"standby": True}), ("standby", {"standby": False}), ("nodes/block", {"nodes": "n9"})]
         for path, order in changes:
             answer = api.post(f"/api/{path}", json=order | {"reason": "a test"})
             assert (answer.status_code, answer.json().get("is_complete")) == (200, True), answer.text
-    assert "token:robot" in site.run("blahp-py", "nodes", "--json").stdout
+    assert "token:robot" in site.run(BLAHP_PY, "nodes", "--json").stdout
 
 
 @pytest.mark.site("slurm", "condor", guests=True, timeout=900)
