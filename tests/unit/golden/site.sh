@@ -80,7 +80,7 @@ ask_for_deadline() {
 [[ -n $blahp_deadline ]] || ask_for_deadline # Slurm 22.05 does not say.
 blahp_header=(version=1 "started=$(now)" "node=$SLURMD_NODENAME" "cores=$SLURM_CPUS_ON_NODE" "deadline=$blahp_deadline")
 append "${blahp_header[@]}" && sync "$attempt/record" || exit 74 # NFS reports a full disk too late for bash.
-exec {blahp_idle}<> <(:) {blahp_polled}< <(:) # Pipes to sleep on.
+exec {blahp_idle}<> <(:) {blahp_polled}< <(true) # Pipes to sleep on.
 set_traps
 
 # A job that was held and released at once can start while its cancelled attempt still writes to the same files.
