@@ -22,8 +22,8 @@ from blahp_py.errors import BadRequest
 from blahp_py.text import excerpt
 
 SEARCH_SECONDS = 0.4
-FIRST_STRETCH = 10_000
-"""In attempts, on average."""
+FIRST_STRETCH, LONGEST_STRETCH = 10_000, 200_000
+"""In attempts, on average. For a longer one, PostgreSQL can choose to read the whole table."""
 GROWTH = 1.5
 """The stretch in which the time runs out takes about half as long again as all before it."""
 
@@ -70,7 +70,7 @@ def page_of_attempts(archive: Archive, wanted: JobFilter, start: Place, size: in
         while place.born >= oldest:
             floor = place.born - stretch
             rows += _older(connection, query.where(a.created_at >= floor), a.created_at, place, size + 1 - len(rows))
-            place, stretch = Place(floor, 0), stretch * GROWTH
+            place, stretch = Place(floor, 0), min(stretch * GROWTH, LONGEST_STRETCH * seconds_each)
             if len(rows) > size:
                 break
             if time.monotonic() > deadline and floor >= oldest:

@@ -10,8 +10,8 @@ MINUTE = 60
 STEP = 10 * MINUTE
 """Of the table `vo_activity`."""
 NO_PLAIN_SUCCESS = "(outcome <> 'exited' OR coalesce(exit_code, -1) <> 0)"
-IS_BEFORE_SLURM = "place = 'queue' AND status = 'idle' AND routed_to = '' AND slurm_id = ''"
-"""Of a job and its routed copy, at most one is."""
+IS_BEFORE_SLURM = "place = 'queue' AND status = 'idle' AND routed_to || slurm_id = ''"
+"""Of a job and its routed copy, at most one is. With `slurm_id = ''`, SQLite would take that column's index."""
 
 metadata = sa.MetaData()
 # SQLite numbers rows by itself only in a column that is spelled INTEGER.

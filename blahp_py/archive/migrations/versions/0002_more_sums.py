@@ -42,7 +42,7 @@ def _add_indexes() -> None:
     )
     op.execute(
         "CREATE INDEX waiting_condor_jobs ON condor_jobs (queued_at, gateway, vo)"
-        " WHERE place = 'queue' AND status = 'idle' AND routed_to = '' AND slurm_id = ''"
+        " WHERE place = 'queue' AND status = 'idle' AND routed_to || slurm_id = ''"
     )
 
 
