@@ -12,8 +12,9 @@ test: lint sites site-packages
 	tests/portal/get-tools $(BIN)
 	$(BIN)/pytest -n $(JOBS) --durations=10
 
+# Without the two files that run the batch script to its end, which take half of the time.
 quick: lint
-	$(BIN)/pytest -n 3 tests/unit
+	$(BIN)/pytest -n 3 tests/unit --ignore tests/unit/test_batch_script.py --ignore tests/unit/test_resume.py
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check
