@@ -30,8 +30,8 @@ def change_through_the_api():
     """The unit keeps most of /etc from the service, but not what it has to change."""
     token = site.run(BLAHP_PY, "tokens", "create", "robot", "--role", "admin").stdout.strip()
     with Client(PORT, token) as api:
-        changes = [("standby", {"standby": True}), ("standby", {"standby": False}), ("nodes/block", {"nodes": "n9"})]
-        for path, order in changes:
+        block = {"nodes": guests.NODE, "vo": ["cms"]}
+        for path, order in ("standby", {"standby": True}), ("standby", {"standby": False}), ("nodes/block", block):
             answer = api.post(f"/api/{path}", json=order | {"reason": "a test"})
             assert (answer.status_code, answer.json().get("is_complete")) == (200, True), answer.text
     assert "token:robot" in site.run(BLAHP_PY, "nodes", "--json").stdout
