@@ -60,9 +60,10 @@ def test_it_goes_on_after_a_gap_with_its_full_time(gahp):
     assert slurm.seconds(slurm.field(job, "TimeLimit")) <= 180
     site.wait(lambda: slurm.field(job, "State") == "FAILED", "the job to stop itself", 200)
     site.run("scontrol", "delete", "reservationname=works")
-    # Only a pending job can get more time, and `see_requeued` takes away the two minutes that the GAHP has for it.
+    assert gahp.await_status(job, IDLE, COMPLETED, HELD, seconds=200)["JobStatus"] == IDLE
+    # Only a pending job can get more time, and hurrying it takes away the two minutes that the GAHP has for that.
     site.wait(lambda: slurm.seconds(slurm.field(job, "TimeLimit")) == 3600, "the job to get its full time back")
-    see_requeued(gahp, job)
+    slurm.hurry_requeued(job)
     assert gahp.final_status(job, seconds=200)["ExitCode"] == 0
     assert slurm.seconds(slurm.field(job, "TimeLimit")) == 3600
 
@@ -93,7 +94,7 @@ def test_what_is_not_resumed(gahp):
     wishes = {}, {"WhenToTransferOutput": "ON_EXIT_OR_EVICT", "TransferOutput": ""}
     pilots = [start(gahp, ads.job_ad(payload(), BatchExtraSubmitArgs="-w n1", **wish)) for wish in wishes]
     slurm.claim_nodes("n1")
-    site.wait(lambda: slurm.field(slurm.job_id(stuck), "RestartCnt") == "1", "the one requeue after a first save")
+    site.wait(lambda: gahp.status(stuck) and slurm.field(stuck, "RestartCnt") == "1", "the requeue after a first save")
     slurm.hurry_requeued(stuck)
     assert "making no progress" in gahp.final_status(stuck)["HoldReason"]
     assert "Cancelled in Slurm" in gahp.final_status(cancelled)["HoldReason"]
