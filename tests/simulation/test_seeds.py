@@ -27,15 +27,16 @@ def test_a_seed_replays_alike_in_any_process():
 
 
 @pytest.mark.parametrize(
-    ("safeguard", "kind"),
+    ("safeguard", "kind", "first_seed"),
     [
-        ("a release waits for the earlier run to end", "run twice"),
-        ("a job that the schedd does not list is left alone", "harm"),
-        ("orphans are looked for", "orphan|litter"),
+        ("a release waits for the earlier run to end", "run twice", 30),
+        ("a job that the schedd does not list is left alone", "harm", 0),
+        ("orphans are looked for", "orphan|litter", 0),
     ],
 )
-def test_it_fails_without_a_safeguard_and_tells_the_story(safeguard, kind):
+def test_it_fails_without_a_safeguard_and_tells_the_story(safeguard, kind, first_seed):
+    """The search begins where it is known to end soon."""
     with SAFEGUARDS[safeguard]():
-        world = next(world for world in map(World, range(200)) if world.run())
+        world = next(world for world in map(World, range(first_seed, 200)) if world.run())
     assert world.violation.kind in kind.split("|")
     assert f"{world.violation.job} is submitted" in world.story()
