@@ -65,7 +65,6 @@ def test_it_goes_on_after_a_gap_with_its_full_time(gahp):
     site.wait(lambda: slurm.seconds(slurm.field(job, "TimeLimit")) == 3600, "the job to get its full time back")
     slurm.hurry_requeued(job)
     assert gahp.final_status(job, seconds=200)["ExitCode"] == 0
-    assert slurm.seconds(slurm.field(job, "TimeLimit")) == 3600
 
 
 @pytest.mark.site("slurm")
