@@ -238,8 +238,10 @@ def test_the_api_keeps_to_its_description(live, tool, tmp_path):
     """It comes last, since it blocks nodes and orders standby at random."""
     url = f"http://127.0.0.1:{live.port}/api/openapi.json"
     command = [tool("schemathesis"), "run", url, "--header", f"Authorization: Bearer {live.tokens['admin']}"]
-    command += ["--seed", "1", "--max-examples", "15", "--request-timeout", "120", "--suppress-health-check", "all"]
+    command += ["--seed", "1", "--max-examples", "15", "--suppress-health-check", "all"]
+    # "--checks all" times the answers too, and a busy machine misses its default limit.
+    command += ["--request-timeout", "120", "--max-response-time", "120"]
     # No schema can say which texts are times, ranges of nodes, or names that the site has.
-    command += ["--checks", "all", "--exclude-checks", "positive_data_acceptance,max_response_time"]
+    command += ["--checks", "all", "--exclude-checks", "positive_data_acceptance"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
