@@ -14,6 +14,8 @@ pytestmark = pytest.mark.site("slurm", guests=True, shared=True, timeout=600)
 
 # It keeps what it reads until it meets the end of a line.
 EXHAUST_MEMORY = "tail /dev/zero"
+# The kernel kills again while its first victim is slow to go. The sleepers are then next, and not the payload.
+LOSE_A_CHILD = f"for _ in 1 2 3 4; do choom -n 500 sleep 600 & done; choom -n 1000 {EXHAUST_MEMORY}"
 GRACE = timedelta(minutes=10)
 
 
@@ -98,10 +100,10 @@ def test_a_daemon_that_the_payload_leaves_behind_does_not_keep_the_node(gahp):
     site.wait(lambda: not guests.on_node("pgrep -u pilot", check=False), "the daemon to be killed")
 
 
-def test_memory_that_files_have_used_up_is_no_success(gahp):
-    """Files in a tmpfs count as the job's memory, and no kill frees it. The batch script may be the next to go."""
-    status = gahp.final_status(gahp.submit(ads.job_ad("exec head -c 300M /dev/zero >/dev/shm/filler")), seconds=400)
-    guests.on_node("rm /dev/shm/filler")
+def test_a_batch_script_that_is_killed_for_memory_is_no_success(gahp):
+    """A full tmpfs brings this about too, but then the kernel can go on to kill slurmstepd, and Slurm sees no end."""
+    ad = ads.job_ad(f"choom -n 1000 -p $PPID; {EXHAUST_MEMORY}; exit 0")
+    status = gahp.final_status(gahp.submit(ad), seconds=400)
     assert (status["JobStatus"], status["ExitBySignal"]) == (COMPLETED, True), status
     assert "out of memory" in status["ExitReason"]
 
@@ -114,13 +116,10 @@ def test_a_payload_that_is_killed_for_memory_is_told_so(gahp):
 
 @pytest.mark.parametrize("code", [0, 3])
 def test_a_payload_that_outlives_a_kill_for_memory_keeps_its_own_end(gahp, code):
-    ad = ads.job_ad(f"{EXHAUST_MEMORY}; echo $?; exit {code}")
+    ad = ads.job_ad(f"{LOSE_A_CHILD}; echo $?; exit {code}")
     job = gahp.submit(ad)
     status = gahp.final_status(job)
     slurm.await_state(job, "OUT_OF_MEMORY")
-    if not ads.output(ad):
-        assert "out of memory" in status["ExitReason"]
-        pytest.skip("the kernel killed the payload too, as it can while its first victim is slow to go")
     assert (status["JobStatus"], status["ExitBySignal"], status.get("ExitCode")) == (COMPLETED, False, code), status
     assert "killed for lack of memory" in status["ExitReason"]
     assert ads.output(ad) == "137\n"
@@ -128,7 +127,7 @@ def test_a_payload_that_outlives_a_kill_for_memory_keeps_its_own_end(gahp, code)
 
 def test_what_stops_a_job_later_is_not_called_out_of_memory(gahp):
     def survivor(name, **attributes):
-        job = gahp.submit(ads.job_ad(f"{EXHAUST_MEMORY}; {raising(name)}; {awaiting('never')}", **attributes))
+        job = gahp.submit(ads.job_ad(f"{LOSE_A_CHILD}; {raising(name)}; {awaiting('never')}", **attributes))
         guests.await_flag(name)
         return job
 
